@@ -1,0 +1,1 @@
+"""The settings and their defaults, and reading them from TOML."""

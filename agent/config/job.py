@@ -1,0 +1,145 @@
+"""`[jobs.X]`: one job's settings, and the whole config."""
+
+import hashlib
+import os
+import re
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from agent.config.actions import Action, Expect
+from agent.config.fields import Duration, Interval, Place, Secret, Section, Texts
+from agent.config.format import ColumnRule, Format
+from agent.config.pull import Pull
+from agent.config.rules import check_job
+from agent.model.patterns import Pattern, Selector
+from agent.model.placeholders import fixed_part
+
+# A change to any of these may change what becomes of a file that failed or is held.
+_DECIDING = {
+    "pattern", "timezone", "mode", "key", "on_repeated_key", "delivery", "columns", "infer_types", "extra_columns",
+    "missing_columns", "max_rejects", "on_resend", "on_duplicate", "before_sql", "after_sql", "format",
+}  # fmt: skip
+
+
+class Job(Section):
+    name: str
+    folder: Place
+    table: str | None = None
+    database: str = Field(default="sqlite:///agent.db", validate_default=True, repr=False)
+    database_password: Secret = None
+    ledger_schema: str | None = None
+    pattern: str = "*.csv"
+    exclude: Texts = ()
+    recursive: bool = False
+    dates: str = "any"
+    timezone: str | None = None
+    settle: Duration = 5
+    done_file: str | None = None
+    poll: Interval = 5
+    mode: Literal["append", "upsert", "replace"] = "append"
+    key: Texts = ()
+    on_repeated_key: Literal["reject", "last"] = "reject"
+    delivery: Literal["file", "date", "run"] | None = None
+    columns: dict[str, ColumnRule] = Field(default_factory=dict)
+    infer_types: bool = True
+    extra_columns: Literal["add", "fail", "ignore"] | None = None
+    missing_columns: Literal["fail", "null"] = "fail"
+    max_rejects: int | str = 0
+    on_resend: Literal["hold", "reload", "append", "skip"] = "hold"
+    on_duplicate: Literal["hold", "load", "skip"] = "hold"
+    before_sql: Texts = ()
+    after_sql: Texts = ()
+    archive: Place | None = None
+    failed: Place | None = None
+    expect: Expect | None = None
+    actions: tuple[Action, ...] = ()
+    for_each: str | None = None
+    format: Format = Field(default_factory=Format)
+    pull: Pull | None = None
+
+    @cached_property
+    def selector(self) -> Selector:
+        return Selector(self.pattern, self.exclude, self.done_file)
+
+    @cached_property
+    def own_folders(self) -> frozenset[Path]:
+        """The folders that this job writes to, which scans leave out."""
+        exports = [action.export.to.parent for action in self.actions if action.export]
+        return frozenset(fixed_part(place) for place in [self.archive, self.failed, *exports] if place)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.model_dump_json(include=_DECIDING, exclude_defaults=True).encode()).hexdigest()[:16]
+
+    def allowed_rejects(self, rows_read: int) -> int:
+        if isinstance(self.max_rejects, int):
+            return self.max_rejects
+        return int(Fraction(self.max_rejects.removesuffix("%")) * rows_read / 100)
+
+    def varied(self, **changes: Any) -> "Job":
+        """A checked copy with other settings."""
+        job = Job.model_construct(**{name: getattr(self, name) for name in Job.model_fields} | changes)
+        check_job(job)
+        return job
+
+    @field_validator("database")
+    @classmethod
+    def _is_a_database(cls, url: str, info: ValidationInfo) -> str:
+        if url.startswith("sqlite:///") and url not in ("sqlite:///", "sqlite:///:memory:"):
+            base = (info.context or {}).get("base", ".")
+            return "sqlite:///" + os.path.abspath(os.path.join(base, os.path.expanduser(url[len("sqlite:///") :])))
+        if not url.startswith(("postgresql://", "postgres://", "mssql://", "odbc:")):
+            raise ValueError("write it like sqlite:///file.db, postgresql://user@host/db, mssql://... or odbc:DSN=...")
+        return url
+
+    @field_validator("pattern", "exclude")
+    @classmethod
+    def _is_a_pattern(cls, given: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        for text in [given] if isinstance(given, str) else given:
+            Pattern(text)
+        return given
+
+    @field_validator("dates")
+    @classmethod
+    def _is_a_window(cls, dates: str) -> str:
+        if not re.fullmatch(r"any|today|yesterday|\d{1,5}d", dates):
+            raise ValueError('use "any", "today", "yesterday" or a look-back such as "7d"')
+        return dates
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str | None:
+        if name == "local":
+            return None
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f'"{name}" is not a time zone. Write it like "Europe/Berlin" or "UTC"') from None
+        return name
+
+    @field_validator("max_rejects", mode="before")
+    @classmethod
+    def _is_a_limit(cls, limit: object) -> int | str:
+        text = str(limit).replace(" ", "")
+        if not re.fullmatch(r"\d+|(100|\d\d?(\.\d+)?)%", text):
+            raise ValueError('use a count such as 10, or a share such as "1%"')
+        return text if text.endswith("%") else int(text)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        check_job(self)
+        return self
+
+
+class Config(Section):
+    path: Path
+    jobs: dict[str, Job]
+    max_loads: PositiveInt = 4
+    max_downloads: PositiveInt = 8
+    lock_timeout: Interval = 30
+    frozen_after: Interval = 120

@@ -1,0 +1,65 @@
+"""`${VAR}` and `${file:PATH}` in settings, and noting which values are secrets."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from agent.model.errors import ConfigError
+from agent.model.text import keep_secret
+
+_REFERENCE = re.compile(r"\$(\$?)\{([^{}]*)\}")
+_SECRET_KEYS = {"database_password", "password", "passphrase", "notify"}
+_SECRET_VARIABLE = re.compile("pass|pwd|secret|token|credential|key$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"\w://[^/:]*:(.*)@", re.DOTALL)
+_OPTION_PASSWORD = re.compile(r"(?:pwd|password|secret|token)\s*=\s*(?:\{((?:[^}]|\}\})*)\}|([^;&]*))", re.IGNORECASE)
+
+
+def expand(value: Any, base: Path, where: tuple[str, ...] = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: expand(item, base, (*where, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [expand(item, base, where) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = _REFERENCE.sub(lambda found: _look_up(found, base, where), value)
+    if where[-1] in _SECRET_KEYS:
+        keep_secret(text)
+    if where[-1] in ("database", "url", "notify"):
+        for password in _URL_PASSWORD.findall(text):
+            keep_secret(password)
+            keep_secret(unquote(password))
+        for braced, plain in _OPTION_PASSWORD.findall(text):
+            keep_secret(braced.replace("}}", "}") or unquote(plain))
+    return text
+
+
+def _look_up(found: re.Match[str], base: Path, where: tuple[str, ...]) -> str:
+    if found[1]:
+        return found[0][1:]
+    key, reference = ".".join(where), found[2]
+    if reference.startswith("file:"):
+        path = base / reference.removeprefix("file:")
+        try:
+            value = path.read_text(encoding="utf-8-sig").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            reason = getattr(error, "strerror", "it is not UTF-8 text")
+            raise ConfigError(f"{key}: cannot read {path}: {reason}. Check the path and its permissions.") from None
+    elif reference in os.environ:
+        value = os.environ[reference]
+    else:
+        raise ConfigError(
+            f"{key}: the environment variable {reference} is not set. Set it, or write $${{...}} for text."
+        )
+    if reference.startswith("file:") or _SECRET_VARIABLE.search(reference):
+        if where[-1] == "run":
+            raise ConfigError(
+                f"{key}: any user of the machine can read a program's arguments, so {found[0]} cannot be one. "
+                f'Pass it in the environment: env = {{ NAME = "{found[0]}" }}.'
+            )
+        keep_secret(value)
+    before, after = found.string[: found.start()], found.string[found.end() :]
+    if re.fullmatch(r"\w+://[^/@]*:", before) and after.startswith("@"):
+        return quote(value, safe="")  # a password may hold the characters that end its part of a URL
+    return value

@@ -1,0 +1,97 @@
+"""Rules that span several settings, or several jobs. A broken one raises ValueError."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+from agent.model.errors import suggest
+from agent.model.patterns import RESERVED
+from agent.model.placeholders import words
+from agent.model.sql import split_table_name, table_identity, without_text
+
+if TYPE_CHECKING:
+    from agent.config.job import Job
+
+_ENDS_TRANSACTION = re.compile(r"\b(?<!on )(commit|rollback)\b", re.IGNORECASE)
+
+
+def check_job(job: "Job") -> None:
+    pattern = job.selector.pattern
+    if job.table is not None:
+        if split_table_name(job.table)[1].lower().startswith("file_import"):
+            raise ValueError("table names that start with file_import are the ledger's. Choose another table")
+    elif not job.for_each and (job.mode != "append" or job.columns or job.before_sql or job.after_sql):
+        raise ValueError("mode, columns, before_sql and after_sql need a table. Set table")
+    if (job.mode == "upsert") != bool(job.key):
+        raise ValueError('set mode = "upsert" and key (a list of columns) together')
+    if job.delivery and job.mode != "replace":
+        raise ValueError('delivery applies to mode = "replace" only. Remove it, or set mode')
+    if job.mode == "replace" and not job.delivery and not pattern.only_date_varies:
+        raise ValueError(
+            f'"{job.pattern}" can match several files of one delivery, so set delivery: "file" (each file is the '
+            'whole table), "date" (the files of one name date are) or "run" (the new files of one `agent once` are)'
+        )
+    if not pattern.date_formats and (job.dates != "any" or job.delivery == "date") and not job.for_each:
+        raise ValueError('dates and delivery = "date" go by the date in the name. Add {date:%Y%m%d} to pattern')
+    if pattern.date_formats and not re.search("%[Yy]", "".join(pattern.date_formats)):
+        raise ValueError("the date in pattern has no year, so files cannot be put in order. Add %Y, or use a *")
+    if "/" in job.pattern and not job.recursive:
+        raise ValueError("pattern names a subfolder. Set recursive = true, or move that part to folder")
+    if job.folder in (job.archive, job.failed):
+        raise ValueError("archive and failed must be other folders than folder")
+    if any(_ENDS_TRANSACTION.search(without_text(sql)) for sql in job.before_sql + job.after_sql):
+        raise ValueError("before_sql and after_sql run inside the load's transaction. Remove COMMIT and ROLLBACK")
+    _check_placeholders(job)
+
+
+def _check_placeholders(job: "Job") -> None:
+    of_name = {*job.selector.pattern.captures, "date", "name", "stem"}
+    of_file = of_name | {"job", "table", "import_id"}
+    uses = [("done_file", job.done_file, of_name), ("archive", job.archive, of_file), ("failed", job.failed, of_file)]
+    uses += [(f"columns.{name}.value", rule.value, of_file | {"path", "line"}) for name, rule in job.columns.items()]
+    exports = [action.export.to for action in job.actions if action.export]
+    uses += [("export.to", to, of_name | RESERVED) for to in exports]
+    for key, template, known in uses:
+        for word in words(str(template or "")) - known:
+            if not job.for_each:  # a row's pattern may capture it
+                raise ValueError(f"{key} uses {{{word}}}, which has no value there.{suggest(word, known)}")
+
+
+def check_together(jobs: Sequence["Job"]) -> None:
+    for one, other in combinations(jobs, 2):
+        check_pair(one, other)
+
+
+def check_pair(one: "Job", other: "Job") -> None:
+    both = f"jobs.{one.name} and jobs.{other.name}"
+    if "replace" in (one.mode, other.mode) and one.database == other.database and _same_table(one.table, other.table):
+        raise ValueError(f"{both} share the table {one.table}, which one replaces. Give it a table of its own")
+    if one.archive or one.failed or other.archive or other.failed:
+        name = _shared_file(one, other) or _shared_file(other, one)
+        if name:
+            raise ValueError(
+                f'{both} both match a file such as "{name}", and one moves it away from the other. '
+                "Narrow a pattern, add exclude, or use two folders"
+            )
+
+
+def _same_table(one: str | None, other: str | None) -> bool:
+    return one is not None and other is not None and table_identity(one) == table_identity(other)
+
+
+def _shared_file(outer: "Job", inner: "Job") -> str | None:
+    """A name in `inner`'s folder that both jobs want, if one can be found."""
+    prefix = ""
+    if outer.folder != inner.folder:
+        if not outer.recursive or not inner.folder.is_relative_to(outer.folder):
+            return None
+        if any(inner.folder.is_relative_to(own) for own in outer.own_folders if not outer.folder.is_relative_to(own)):
+            return None
+        prefix = inner.folder.relative_to(outer.folder).as_posix() + "/"
+    mine, theirs = inner.selector.pattern.example, outer.selector.pattern.example
+    # "orders*.csv" and "*_eu.csv" meet in a name that starts as one does and ends as the other does.
+    for name in (mine, theirs, *(mine[:cut] + theirs for cut in range(1, len(mine) + 1))):
+        if inner.selector.wants(name) and outer.selector.wants(prefix + name):
+            return name
+    return None

@@ -1,0 +1,1 @@
+"""Stage: from text to typed batches and rejects."""

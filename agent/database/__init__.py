@@ -1,0 +1,1 @@
+"""Stage: the ledger and the target tables, on each kind of database."""

@@ -1,0 +1,1 @@
+"""One file's story: decide, read, convert, write, record, archive."""

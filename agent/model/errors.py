@@ -1,0 +1,56 @@
+"""Errors, sorted by what the caller does next. Each message says what failed, where, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FILE = 1
+    USAGE = 2
+    TIMEOUT = 3
+    UNREACHABLE = 4
+
+
+def worst(codes: Iterable[Exit]) -> Exit:
+    """The exit code to give where several apply."""
+    return min(codes, key=[Exit.USAGE, Exit.FILE, Exit.UNREACHABLE, Exit.TIMEOUT, Exit.OK].index, default=Exit.OK)
+
+
+class AgentError(Exception):
+    exit_code = Exit.FILE
+
+
+class ConfigError(AgentError):
+    """A person must change the config or the command line."""
+
+    exit_code = Exit.USAGE
+
+
+class FileError(AgentError):
+    """This file cannot be loaded as it is. Other files go on."""
+
+
+class ActionError(AgentError):
+    """An action failed. The load that it follows stands."""
+
+
+class Unreachable(AgentError):
+    """A database, vendor or folder cannot be used now. No file is to blame, so try again later."""
+
+    exit_code = Exit.UNREACHABLE
+
+
+class LoginRefused(Unreachable):
+    """Trying again soon could lock the account."""
+
+
+class FileChanged(AgentError):
+    """The file changed or went away while in use. What is there now is a new arrival."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known word; or nothing."""
+    nearest = get_close_matches(word, list(known), n=1, cutoff=0.5)
+    return f' Did you mean "{nearest[0]}"?' if nearest else ""

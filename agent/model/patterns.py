@@ -1,0 +1,134 @@
+"""Which file names belong to a job, and what a name says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from agent.model.placeholders import fill, words
+
+RESERVED = frozenset(
+    {"name", "stem", "path", "line", "import_id", "rows", "rejects", "job", "table", "status", "error"}
+)
+_TOKEN = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}]*))?\}|\[!?\]?[^\]]*\]|\*\*/|\*+|.", re.DOTALL)
+_DATE_FIELDS = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[a-z]{3}", "B": "[a-z]{3,9}", "a": "[a-z]{3}", "A": "[a-z]{6,9}"}
+_DATE_FIELDS |= dict.fromkeys("ymdHMS", r"\d{2}")
+_UNFINISHED = (".part", ".partial", ".tmp", ".filepart", ".crdownload")
+_FLAGS = re.IGNORECASE | re.DOTALL | re.ASCII
+
+
+@dataclass(frozen=True, slots=True)
+class NameFacts:
+    date: datetime | None = None
+    captures: dict[str, str] = field(default_factory=dict)
+    problem: str | None = None  # the name has the pattern's shape, but its date does not exist
+
+
+class Pattern:
+    """A glob that ignores letter case, with captures. Without a slash it applies to the last part of a name."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.date_formats: list[str] = []
+        self.captures: list[str] = []
+        self.only_date_varies = True
+        self._examples: list[str] = []
+        body = "".join(self._translate(token) for token in _TOKEN.finditer(text))
+        try:
+            self._regex = re.compile(body if "/" in text else f"(?:.*/)?{body}", _FLAGS)
+        except re.error as error:
+            raise ValueError(f'"{text}" is not a valid pattern ({error.msg}). Check its [brackets]') from None
+        self.fullmatch = self._regex.fullmatch
+
+    @property
+    def example(self) -> str:
+        """A name that matches."""
+        return "".join(self._examples)
+
+    def read(self, name: str) -> NameFacts:
+        found = self.fullmatch(name)
+        if not found or not found.lastindex:
+            return NameFacts()
+        captures = {word: found[word] for word in self.captures}
+        if not self.date_formats:
+            return NameFacts(None, captures)
+        spelled = " ".join(found[f"_date{index}"] for index in range(len(self.date_formats)))
+        wanted = " ".join(self.date_formats)
+        try:
+            return NameFacts(datetime.strptime(spelled, wanted), captures)
+        except ValueError:
+            return NameFacts(None, captures, f'"{spelled}" in its name is not a real date of the form {wanted}')
+
+    def _translate(self, token: re.Match[str]) -> str:
+        text, word = token[0], token[1]
+        if word == "date":
+            return self._date(token[2] or "%Y-%m-%d")
+        if word:
+            if word in RESERVED or word in self.captures or token[2] is not None:
+                raise ValueError(f"{text} cannot be a capture here. Use {{date:FORMAT}}, or another plain word")
+            self.captures.append(word)
+            regex, example = f"(?P<{word}>[^/]+?)", "x"
+        elif text == "**/":
+            regex, example = "(?:.*/)?", ""
+        elif text[0] == "*":
+            regex, example = "[^/]*", ""
+        elif text == "?":
+            regex, example = "[^/]", "x"
+        elif text[0] == "[" and len(text) > 2:
+            inside = re.sub(r"[\\\[\]^]", r"\\\g<0>", text[1:-1])
+            regex, example = (f"[^/{inside[1:]}]", "x") if inside[0] == "!" else (f"[{inside}]", text[1])
+        else:
+            self._examples.append(text)
+            return re.escape(text) if text.isascii() else f"(?u:{re.escape(text)})"
+        self.only_date_varies = False
+        self._examples.append(example)
+        return regex
+
+    def _date(self, spelling: str) -> str:
+        fields = re.findall("%(.?)", " ".join([*self.date_formats, spelling]))
+        if "%" not in spelling or set(fields) - set(_DATE_FIELDS) or len(set(fields)) < len(fields):
+            known = " ".join(f"%{letter}" for letter in _DATE_FIELDS)
+            raise ValueError(f'"{spelling}" is not a date format for a name. Use each of {known} once at most')
+        regex = re.sub("%(.)|.", lambda part: _DATE_FIELDS[part[1]] if part[1] else re.escape(part[0]), spelling)
+        self.date_formats.append(spelling)
+        self._examples.append(datetime(2001, 2, 3).strftime(spelling))
+        return f"(?P<_date{len(self.date_formats) - 1}>{regex})"
+
+
+class Selector:
+    """Chooses a job's files by name, in a folder or at a vendor. Names are relative, with forward slashes."""
+
+    def __init__(self, pattern: str, exclude: Sequence[str] = (), done_file: str | None = None) -> None:
+        self.pattern = Pattern(pattern)
+        self.done_file = done_file
+        self._excluded = [Pattern(text) for text in exclude]
+        self._markers = Pattern(re.sub(r"\{[^{}]*\}", "*", done_file)) if done_file else None
+
+    def wants(self, name: str) -> bool:
+        return self.pattern.fullmatch(name) is not None and self.why_not(name, matched=True) is None
+
+    def why_not(self, name: str, matched: bool = False) -> str | None:
+        if not matched and not self.pattern.fullmatch(name):
+            return f'its name does not match pattern = "{self.pattern.text}"'
+        if name.startswith((".", "~$")) or "/." in name or "/~$" in name or name.lower().endswith(_UNFINISHED):
+            return "its name is hidden or temporary"
+        for excluded in self._excluded:
+            if excluded.fullmatch(name):
+                return f'its name matches exclude = "{excluded.text}"'
+        if self._markers and self._markers.fullmatch(name):
+            return "it is a done_file marker"
+        return None
+
+    def marker(self, name: str) -> str | None:
+        """The name of the `done_file` that this file waits for. It lies beside the file."""
+        if not self.done_file:
+            return None
+        folder, slash, base = name.rpartition("/")
+        facts = self.pattern.read(name)
+        values = {**facts.captures, "date": facts.date, "name": base, "stem": base.rpartition(".")[0] or base}
+        return folder + slash + fill(self.done_file, values)
+
+    @property
+    def marker_is_shared(self) -> bool:
+        """One marker may stand for several files, so no single file takes it along when it moves."""
+        return not words(self.done_file or "") & {"name", "stem"}

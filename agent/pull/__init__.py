@@ -1,0 +1,1 @@
+"""Stage: from a vendor to the folder."""

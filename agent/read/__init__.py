@@ -1,0 +1,1 @@
+"""Stage: from a file to batches of text with line numbers."""

@@ -1,0 +1,1 @@
+"""Listeners to the event stream: the console, JSON lines and metrics."""

@@ -1,0 +1,1 @@
+"""Stage: from the folder to files that are ready."""
