@@ -1,0 +1,89 @@
+"""One file's bytes, from the vendor into its partial file."""
+
+import asyncio
+import posixpath
+from collections.abc import Callable, Sequence
+
+import anyio
+
+from agent.model.errors import FileChanged
+from agent.model.files import Stamp
+from agent.pull.partial import Partial
+from agent.pull.session import Broken, CannotResume, Session
+
+STALLED_AFTER = 2.0
+
+
+class Taken(Exception):
+    """Another agent is downloading this file into the same folder."""
+
+
+class Turn:
+    """One of `max_downloads`. A download that stalls gives it up until bytes come again, so others go on."""
+
+    def __init__(self, downloads: anyio.CapacityLimiter) -> None:
+        self._downloads = downloads
+        self._stall: asyncio.TimerHandle | None = None
+
+    async def hold(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+        else:
+            await self._downloads.acquire_on_behalf_of(self)
+        self._stall = asyncio.get_running_loop().call_later(STALLED_AFTER, self.release)
+
+    def release(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+            self._stall = None
+            self._downloads.release_on_behalf_of(self)
+
+
+class Download:
+    def __init__(self, name: str, stamp: Stamp, partial: Partial, turn: Turn, tell: Callable[[int], None]) -> None:
+        self._name = name
+        self._stamp = stamp
+        self._partial = partial
+        self._turn = turn
+        self._tell = tell
+        self._position = 0
+
+    async def run(self, session: Session) -> None:
+        """Completes the partial file, or raises. Running it again goes on from where it stopped."""
+        await self._turn.hold()
+        try:
+            if not await self._partial.claim():
+                raise Taken
+            self._tell(self._partial.size)
+            try:
+                await self._read(session)
+            except CannotResume:
+                await self._partial.restart()
+                if session.broken:
+                    raise Broken(f'"{self._name}" could not be resumed. It will be downloaded afresh.') from None
+                await self._read(session)
+        finally:
+            self._turn.release()
+
+    async def _read(self, session: Session) -> None:
+        self._position = await self._partial.resume()
+        path = posixpath.join(session.root, self._name)
+        after = await session.read(path, self._stamp, self._position, self._write)
+        whole = self._position == self._partial.size == self._stamp[0]
+        # A whole file that has gone is kept: some vendors remove a file as soon as it has been read.
+        if whole and after in (self._stamp, None):
+            return
+        if after != self._stamp:
+            raise FileChanged(self._name)
+        raise Broken(
+            f'The vendor sent {self._position:,} bytes of "{self._name}", but says that it has {self._stamp[0]:,}. '
+            "If this lasts, ask the vendor."
+        )
+
+    async def _write(self, blocks: Sequence[bytes]) -> None:
+        self._position += sum(map(len, blocks))
+        if self._position > self._stamp[0]:
+            raise FileChanged(self._name)
+        await self._turn.hold()
+        await self._partial.write(blocks)
+        self._tell(self._partial.size)

@@ -1,0 +1,271 @@
+"""One job's pulling: choose the vendor's files, let them settle, download them, and clean up after the commit."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime
+from functools import partial
+from typing import Protocol
+
+import anyio
+
+from agent.config.job import Job
+from agent.model.calendar import Calendar
+from agent.model.errors import AgentError, FileChanged, Unreachable
+from agent.model.events import Events
+from agent.model.files import Settling, Stamp
+from agent.model.text import count
+from agent.model.threads import off_loop
+from agent.model.units import format_size
+from agent.pull.cleanup import clear
+from agent.pull.connections import Connections, each
+from agent.pull.download import Download, Taken, Turn
+from agent.pull.partial import Partial, partial_name, sweep
+from agent.pull.session import Missing, Refused, reason
+from agent.pull.survey import Found, Survey
+
+_CLEANING_AT_ONCE = 16
+_FIRST_PATIENCE = 0.5  # seconds to wait for room; it doubles, since each round is a login
+_VOUCHED_WITHIN = 300  # seconds. After that, a download that someone else recorded is fetched again to be cleaned up
+
+
+class Inbox(Protocol):
+    """What pulling needs from the job's folder and ledger."""
+
+    async def fetched_before(self, stamps: Mapping[str, Stamp]) -> dict[str, bool]:
+        """Those that the ledger knows at this very stamp. True: committed. False: failed or held, and still here."""
+
+    async def make_room(self, name: str) -> bool:
+        """Whether the local file of this name is dealt with, so that it may be overwritten."""
+
+    async def outside_dates(self, reasons: Mapping[str, str]) -> None:
+        """Unfetched names that `dates` leaves out, or whose date is impossible."""
+
+    def expect(self, names: Collection[str]) -> None:
+        """All the names that are still to come."""
+
+    def arrived(self, name: str, stamp: Stamp) -> None:
+        """This file is whole, and may load at once."""
+
+
+class Puller:
+    """A download gets the vendor's time, so the ledger's entry for the local file also stands for the remote one."""
+
+    def __init__(
+        self, job: Job, calendar: Calendar, events: Events, inbox: Inbox, downloads: anyio.CapacityLimiter
+    ) -> None:
+        assert job.pull
+        self._job = job
+        self._settings = job.pull
+        self._calendar = calendar
+        self._events = events
+        self._inbox = inbox
+        self._downloads = downloads
+        self._survey = Survey(job, job.pull)
+        self._found = Found()
+        self._settling = Settling()
+        self._expected: set[str] = set()
+        self._announced: dict[str, Stamp] = {}
+        self._downloaded: dict[str, tuple[Stamp, float]] = {}  # by this process, and when
+        self._owed: dict[str, Stamp] = {}
+        self._waits: list[float] = []
+        self._patience = _FIRST_PATIENCE
+        self._may_have_partials = True
+        self._publishing = anyio.Lock()
+        self._vendor: Connections | None = None
+
+    async def pull(self) -> float | None:
+        """One round. Returns the seconds until another is worthwhile, if a file is settling or waiting for room."""
+        self._waits = []
+        async with self._visit() as vendor:
+            found = await self._survey.take(vendor)
+            self._note(found)
+            ready = await self._choose(found)
+            if self._may_have_partials:
+                keep = {partial_name(self._job, name, found.stamps[name]) for name in self._expected}
+                self._may_have_partials = await off_loop(sweep, self._job, keep)
+            total = int(min(self._downloads.total_tokens, 64))
+            share = 1 if self._settings.one_at_a_time else max(1, total - max(1, total // 4))
+            errors = await each(ready, partial(self._fetch, vendor), share)
+        crowded = self._patience in self._waits
+        self._patience = min(self._patience * 2, self._settings.every) if crowded else _FIRST_PATIENCE
+        _raise_any(vendor, found.errors + errors)
+        return min(self._waits, default=None)
+
+    def committed(self, name: str, stamp: Stamp) -> None:
+        """The content that this puller downloaded is safely recorded."""
+        if name in self._downloaded and self._downloaded[name][0] == stamp:
+            self._owed[name] = stamp
+
+    async def clean_up(self) -> None:
+        """Deletes or moves the committed files at the vendor. What fails is raised, and kept for the next call."""
+        if not self._owed:
+            return
+        markers = {} if self._job.selector.marker_is_shared else self._found.markers
+        users = Counter(markers.values())
+
+        async def clean(name: str) -> None:
+            stamp, marker = self._owed[name], markers.get(name)
+            users[marker or ""] -= 1  # "{stem}.done" can stand for two files, and goes with the last
+            await vendor.use(partial(clear, self._settings, name, stamp, None if users[marker or ""] else marker))
+            for memory in (self._owed, self._downloaded, self._announced, markers):
+                memory.pop(name, None)
+
+        async with self._visit() as vendor:
+            errors = await each(list(self._owed), clean, _CLEANING_AT_ONCE)
+        _raise_any(vendor, errors)
+
+    async def check(self) -> str:
+        async with self._visit() as vendor:
+            found = await self._survey.take(vendor)
+        _raise_any(vendor, found.errors)
+        return count(len(found.stamps), "matching file")
+
+    async def aclose(self) -> None:
+        """Each call above closes its own connections, so this matters only while one is running."""
+        if self._vendor:
+            self._vendor.failure = Unreachable(f"Pulling from {self._settings.address} was stopped.")
+            await self._vendor.aclose()
+
+    @asynccontextmanager
+    async def _visit(self) -> AsyncIterator[Connections]:
+        vendor = self._vendor = Connections(self._settings)
+        try:
+            yield vendor
+        finally:
+            self._vendor = None
+            await vendor.aclose()
+
+    def _note(self, found: Found) -> None:
+        for name in set(found.unsafe) - set(self._found.unsafe):
+            why = f'"{name}" at {self._settings.address} is not pulled: its name is not a safe file name here.'
+            self._events.emit("file.skipped", f"{why} Ask the vendor to rename it.", self._job.name, name)
+        self._found = found
+        self._announced = {name: was for name, was in self._announced.items() if found.stamps.get(name) == was}
+        self._downloaded = {name: was for name, was in self._downloaded.items() if found.stamps.get(name) == was[0]}
+
+    async def _choose(self, found: Found) -> list[str]:
+        """The files to download now, in the order in which they will load."""
+        known = await self._inbox.fetched_before(found.stamps) if found.stamps else {}
+        order: dict[str, tuple[datetime, int, str]] = {}
+        outside: dict[str, str] = {}
+        for name, stamp in found.stamps.items():
+            if name in known and not (known[name] and self._needs_proof(name)):
+                continue
+            facts = self._job.selector.pattern.read(name)
+            if name not in known and (why := facts.problem or self._calendar.why_outside(facts.date)):
+                outside[name] = why
+            else:
+                order[name] = (facts.date or datetime.min, stamp[1], name)
+        if outside:
+            await self._inbox.outside_dates(outside)
+        self._settling.keep_only(order)
+        here = await off_loop(self._local_stamps, list(order)) if order else {}
+        ready, waiting, expected = [], [], set()
+        for name in sorted(order, key=order.__getitem__):
+            stamp = found.stamps[name]
+            left = self._settings.settle - self._settling.unchanged_for(name, stamp)
+            if name not in known and here.get(name) == stamp:
+                waiting.append(name)
+            elif name in known or name not in found.unmarked:  # a clean-up that was cut short took the marker first
+                expected.add(name)
+                if left > 0:
+                    self._waits.append(left)
+                else:
+                    ready.append(name)
+        self._expected = expected
+        self._inbox.expect(expected)
+        for name in waiting:
+            self._announce_earlier(name, found.stamps[name])
+        return ready
+
+    def _needs_proof(self, name: str) -> bool:
+        """A stamp alone never justifies a clean-up: new content can come with an old size and time."""
+        if self._settings.after == "keep" or name in self._owed:
+            return False
+        return name not in self._downloaded or time.monotonic() - self._downloaded[name][1] > _VOUCHED_WITHIN
+
+    def _announce_earlier(self, name: str, stamp: Stamp) -> None:
+        """A download by an earlier run or another agent is whole too, and no done_file will come for it here."""
+        if self._announced.get(name) != stamp:
+            self._announced[name] = stamp
+            self._inbox.arrived(name, stamp)
+            if self._settings.after != "keep":  # its clean-up takes another round, once it has loaded
+                self._waits.append(self._patience)
+
+    def _local_stamps(self, names: list[str]) -> dict[str, Stamp]:
+        stamps = {}
+        for name in names:
+            with suppress(OSError):
+                status = os.stat(self._job.folder / name)
+                stamps[name] = (status.st_size, status.st_mtime_ns)
+        return stamps
+
+    async def _fetch(self, vendor: Connections, name: str) -> None:
+        if vendor.failure:
+            return
+        stamp = self._found.stamps[name]
+        try:
+            if await off_loop(self._local_stamps, [name]) and not await self._inbox.make_room(name):
+                raise Taken
+            await self._download(vendor, name, stamp)
+        except Taken:
+            self._waits.append(self._patience)
+            return
+        except FileChanged:
+            self._settling.forget(name)
+            self._survey.doubt(name)
+            self._waits.append(self._patience)
+            return
+        except Missing:  # the vendor took it back, or another agent cleaned it up
+            pass
+        except Refused as error:
+            where = f'"{name}" from {self._settings.address}'
+            raise Unreachable(f"Cannot download {where}: {error}. Ask the vendor, or add it to exclude.") from None
+        except OSError as error:
+            where = f'"{name}" in {self._job.folder}'
+            raise Unreachable(f"Cannot save {where}: {reason(error)}. Check the folder's space and rights.") from None
+        self._expected.discard(name)
+        self._inbox.expect(self._expected)
+
+    async def _download(self, vendor: Connections, name: str, stamp: Stamp) -> None:
+        tell = partial(self._events.emit, job=self._job.name, file=name, size=stamp[0])
+        file = Partial(self._job.folder / partial_name(self._job, name, stamp))
+        download = Download(
+            name, stamp, file, Turn(self._downloads), lambda done: tell("file.progress", stage="pulling", done=done)
+        )
+        started, worth_keeping = time.monotonic(), True
+        try:
+            await vendor.use(download.run, lambda: file.size)
+            await file.seal(stamp)
+            async with self._publishing:  # on some disks "A.csv" and "a.csv" are one name
+                if not await file.publish(self._job.folder / name, overwrite=False):
+                    if not await self._inbox.make_room(name):
+                        raise Taken
+                    await file.publish(self._job.folder / name, overwrite=True)
+        except BaseException as error:
+            worth_keeping = not isinstance(error, FileChanged | Missing)
+            self._may_have_partials = True
+            await file.close(keep=worth_keeping)
+            raise
+        finally:
+            tell("file.finished")
+        self._announced[name] = stamp
+        self._owed.pop(name, None)
+        self._settling.forget(name)
+        if self._settings.after != "keep":
+            self._downloaded[name] = (stamp, time.monotonic())
+        seconds = round(time.monotonic() - started, 3)
+        tell("file.pulled", f"Pulled {name} ({format_size(stamp[0])})", seconds=seconds)
+        self._inbox.arrived(name, stamp)
+
+
+def _raise_any(vendor: Connections, errors: list[AgentError]) -> None:
+    if vendor.failure:
+        raise vendor.failure
+    if len(errors) > 1:
+        raise Unreachable(f"{errors[0]} ({count(len(errors) - 1, 'other')} failed too.)")
+    if errors:
+        raise errors[0]
