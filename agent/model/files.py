@@ -1,7 +1,10 @@
 """Files as the stages speak of them."""
 
+import os
 import time
 from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
 
 # Size in bytes and modification time in nanoseconds. A file is read again only when this changes.
 Stamp = tuple[int, int]
@@ -26,3 +29,19 @@ class Settling:
 
     def keep_only(self, names: Iterable[str]) -> None:
         self._since = {name: self._since[name] for name in names if name in self._since}
+
+
+def open_plain(path: str) -> BinaryIO:
+    """Opens for reading without following a link, or waiting on a pipe, that took the file's place."""
+    extra = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    return open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | extra))
+
+
+def ends_a_line(tail: bytes) -> bool:
+    return tail.rstrip(b"\0").endswith((b"\n", b"\r", b"\x1a"))
+
+
+def stays_inside(folder: Path, name: str) -> bool:
+    """False if a subfolder on the way to this name is a link."""
+    parent = name.rpartition("/")[0]
+    return not parent or Path(os.path.realpath(folder / parent)) == Path(os.path.realpath(folder), parent)

@@ -1,0 +1,155 @@
+"""PostgreSQL's binary COPY format, built a column at a time.
+
+A row is its field count, then each field's length and bytes, all big-endian. Neighbouring parts of fixed width are laid
+out together by numpy, and one Arrow join weaves them with the parts that vary.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from agent.model.columns import Column, ColumnType, Kind
+
+HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
+TRAILER = b"\xff\xff"
+
+Numbers = NDArray[Any]
+_DAYS_TO_2000 = 10957
+_POWERS = 10 ** np.arange(19, dtype=np.int64)
+_NOTHING = pa.scalar(b"", pa.binary())
+_JOIN = pc.JoinOptions(null_handling="replace", null_replacement="")
+
+
+def encode(batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview:
+    count = batch.num_rows
+    if not count:
+        return memoryview(b"")
+    pieces: list[pa.Array] = []
+    run: list[tuple[str, Numbers | int]] = [(">i2", len(columns))]
+    for array, column in zip(batch.columns, columns, strict=True):
+        parts = _fixed_parts(array, column.type)
+        if parts is not None and not array.null_count:
+            run += [(">i4", sum(np.dtype(form).itemsize for form, _ in parts)), *parts]
+            continue
+        if parts is not None:
+            present = array.is_valid().buffers()[1] if array.offset else array.buffers()[0]
+            field = _as_binary(parts, count, present)
+        else:
+            field = _varying(array, column.type)
+        lengths = pc.binary_length(field)
+        run.append((">i4", (lengths.fill_null(-1) if field.null_count else lengths).to_numpy()))
+        pieces += [_as_binary(run, count), field]
+        run = []
+    if run:
+        pieces.append(_as_binary(run, count))
+    rows = pc.binary_join_element_wise(*pieces, _NOTHING, options=_JOIN) if len(pieces) > 1 else pieces[0]
+    _, offsets, data = rows.buffers()
+    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int32)[count]]
+
+
+def _as_binary(parts: Sequence[tuple[str, Numbers | int]], count: int, present: pa.Buffer | None = None) -> pa.Array:
+    records = np.empty(count, [("", form) for form, _ in parts])
+    for name, (_, values) in zip(records.dtype.names or (), parts, strict=True):
+        records[name] = values
+    width = records.itemsize
+    offsets = np.arange(0, (count + 1) * width, width, dtype=np.int32)
+    return pa.Array.from_buffers(pa.binary(), count, [present, pa.py_buffer(offsets), pa.py_buffer(records.view("u1"))])
+
+
+def _values(array: pa.Array, form: str, step: int = 1) -> Numbers:
+    """The array's own memory. What lies under a null is never sent."""
+    end = (array.offset + len(array)) * step
+    return np.frombuffer(array.buffers()[1], form, end)[array.offset * step :: step]
+
+
+def _fixed_parts(array: pa.Array, type: ColumnType) -> list[tuple[str, Numbers | int]] | None:
+    match type.kind:
+        case Kind.INTEGER:
+            return [(f">i{type.bits // 8}", _values(array, "i8"))]
+        case Kind.FLOAT:
+            return [(f">f{type.bits // 8}", array.fill_null(0).to_numpy())]
+        case Kind.BOOLEAN:
+            return [("u1", _values(array.cast(pa.uint8()), "u1"))]
+        case Kind.DATE:
+            return [(">i4", _values(array, "i4") - _DAYS_TO_2000)]
+        case Kind.TIME:
+            return [(">i8", _values(array, "i8"))]
+        case Kind.TIMESTAMP | Kind.TIMESTAMPTZ:
+            return [(">i8", _values(array, "i8") - _DAYS_TO_2000 * 86_400_000_000)]
+        case Kind.UUID:
+            digits = pc.replace_substring(array.fill_null("0" * 32), "-", "")
+            return [("V16", np.frombuffer(bytes.fromhex(_characters(digits, 32).tobytes().decode()), "V16"))]
+        case Kind.DECIMAL if pa.types.is_decimal(array.type):
+            unscaled = _values(array, "i8", step=2)  # the low half: a wider column is textual
+            if array.null_count:
+                unscaled = unscaled * _values(array.is_valid().cast(pa.uint8()), "u1")
+            return _numeric(unscaled, array.type.scale)
+        case Kind.DECIMAL:
+            return _short_numeric(array.fill_null("0"))
+    return None
+
+
+def _varying(array: pa.Array, type: ColumnType) -> pa.Array:
+    if type.kind is not Kind.DECIMAL:
+        return array.view(pa.binary())
+    text = array.fill_null("0")
+    # Every value is padded to the longest, so a freak of thousands of digits goes alone.
+    step = len(text) if pc.max(pc.binary_length(text)).as_py() < 100 else 1
+    numbers = pa.concat_arrays([_long_numeric(text.slice(start, step)) for start in range(0, len(text), step)])
+    return pc.if_else(array.is_valid(), numbers, None)
+
+
+def _numeric(unscaled: Numbers, scale: Numbers | int) -> list[tuple[str, Numbers | int]]:
+    whole, fraction = np.divmod(np.abs(unscaled), _POWERS[scale])
+    whole_groups, fraction_groups = -(-len(str(whole.max())) // 4), -(-int(np.max(scale)) // 4)
+    fraction *= _POWERS[fraction_groups * 4 - scale]
+    groups: list[Numbers] = []
+    for rest, count in ((fraction, fraction_groups), (whole, whole_groups)):
+        for _ in range(count - 1):
+            higher = rest // 10_000
+            groups.append(rest - higher * 10_000)
+            rest = higher
+        groups += [rest][:count]
+    return _numeric_parts(groups[::-1], whole_groups, unscaled < 0, scale)
+
+
+def _numeric_parts(
+    groups: Sequence[Numbers], whole_groups: int, negative: Numbers, scale: Numbers | int
+) -> list[tuple[str, Numbers | int]]:
+    """A numeric is digits in base 10,000. The server strips the zeros that pad them to one width."""
+    head: list[Numbers | int] = [len(groups), whole_groups - 1, negative * np.int16(0x4000), scale]
+    return [(">i2", part) for part in [*head, *groups]]
+
+
+def _scales(text: pa.Array) -> tuple[Numbers, Numbers]:
+    lengths, point = pc.binary_length(text).to_numpy(), pc.find_substring(text, ".").to_numpy()
+    return lengths, np.where(point < 0, 0, lengths - point - 1)
+
+
+def _short_numeric(text: pa.Array) -> list[tuple[str, Numbers | int]] | None:
+    lengths, scales = _scales(text)
+    if lengths.max() > 18:
+        return None
+    return _numeric(pc.replace_substring(text, ".", "").cast(pa.int64()).to_numpy(), scales)
+
+
+def _long_numeric(text: pa.Array) -> pa.Array:
+    halves = pc.extract_regex(text, r"(?P<whole>\d+)\.?(?P<fraction>\d*)")
+    whole, fraction = halves.field(0), halves.field(1)
+    before, after = (-(-pc.max(pc.binary_length(half)).as_py() // 4) for half in (whole, fraction))
+    padded = pc.binary_join_element_wise(
+        pc.ascii_lpad(whole, before * 4, "0"), pc.ascii_rpad(fraction, after * 4, "0"), ""
+    )
+    digits = _characters(padded, (before + after) * 4).reshape(len(text), -1, 4) - ord("0")
+    groups = digits @ np.array([1000, 100, 10, 1], np.int16)
+    negative = pc.starts_with(text, "-").to_numpy(zero_copy_only=False)
+    return _as_binary(_numeric_parts(list(groups.T), before, negative, _scales(text)[1]), len(text))
+
+
+def _characters(text: pa.Array, width: int) -> Numbers:
+    """The bytes of a newly made array whose strings all have one width."""
+    return np.frombuffer(text.buffers()[2], "u1", len(text) * width)

@@ -1,0 +1,156 @@
+"""Standard SQL, and the points at which a database may depart from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import sqlalchemy as sa
+
+from agent.database.drivers.base import Place
+from agent.model.columns import Column, ColumnType, Kind
+from agent.model.sql import split_table_name
+
+if TYPE_CHECKING:
+    from agent.database.connection import Connection
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """A table as the catalogue describes it."""
+
+    place: Place
+    columns: tuple[Column, ...]
+    takes_bulk: bool = True  # False: rows go through a stage and an ordinary INSERT
+
+
+class Declared(sa.types.UserDefinedType[Any]):
+    """A type in the database's own words."""
+
+    cache_ok = True
+
+    def __init__(self, sql: str) -> None:
+        self.sql = sql
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.sql
+
+
+class Flavor(ABC):
+    transactional_ddl: ClassVar[bool] = True  # False where CREATE and ALTER commit by themselves
+    named_locks: ClassVar[bool] = False  # False: one transaction writes at a time
+    checks_stage: ClassVar[bool] = False  # count and sum what was staged before it moves
+    max_name_bytes: ClassVar[int] = 63
+    max_columns: ClassVar[int] = 1000
+    type_names: ClassVar[dict[Kind, str]]
+    # The ledger's columns: long text, and a moment in UTC.
+    ledger_text: ClassVar[str] = "TEXT"
+    ledger_moment: ClassVar[str] = "TIMESTAMP"
+
+    def __init__(self, dialect: sa.Dialect) -> None:
+        self.dialect = dialect
+
+    async def prepare(self, connection: "Connection") -> None:
+        """Sets up a new session."""
+        return
+
+    # Names and types
+
+    def quote(self, name: str) -> str:
+        return self.dialect.identifier_preparer.quote_identifier(name)
+
+    def full_name(self, place: Place) -> str:
+        return ".".join(self.quote(part) for part in place if part)
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def place(self, name: str) -> Place:
+        """Where a table of this name in the config is made."""
+        return Place(*split_table_name(name))
+
+    @abstractmethod
+    async def describe(self, connection: "Connection", name: str, to_write: bool = False) -> Found | None:
+        """The table that a name in the config means. With `to_write`, its shape holds until the transaction ends."""
+
+    @abstractmethod
+    def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
+        """See `Target.stored_as`. `describe` gives the same type for a column that was made with it."""
+
+    def type_sql(self, type: ColumnType) -> str:
+        if type.kind is Kind.TEXT and type.length:
+            return f"VARCHAR({type.length})"
+        if type.kind is Kind.DECIMAL and type.precision:
+            return f"DECIMAL({type.precision},{type.scale or 0})"
+        return self.type_names[type.kind]
+
+    # Changing tables
+
+    async def make_schema(self, connection: "Connection", schema: str) -> None:
+        """Creates the schema unless it exists."""
+        return
+
+    async def add_column(self, connection: "Connection", place: Place, column: Column) -> None:
+        added = f"{self.quote(column.name)} {self.type_sql(column.type)}"
+        await connection.execute(f"ALTER TABLE {self.full_name(place)} ADD {added}", slow=True)
+
+    async def widen_column(self, connection: "Connection", place: Place, old: Column, new: Column) -> None:
+        """Retypes a column and keeps its values. Those that become text are spelled as in `Rows`."""
+        change = f"{self.quote(new.name)} SET DATA TYPE {self.type_sql(new.type)}"
+        await connection.execute(f"ALTER TABLE {self.full_name(place)} ALTER COLUMN {change}", slow=True)
+
+    # Transactions
+
+    async def try_lock(self, connection: "Connection", key: str) -> bool:
+        """Takes the lock of this name (32 hex digits) until the transaction ends; False if someone else has it."""
+        return True
+
+    async def after_transaction(self, connection: "Connection") -> None:
+        """Frees what a commit or rollback does not, such as a session's locks and stages."""
+        return
+
+    async def next_ids(self, connection: "Connection", ledger: sa.Table, count: int) -> list[int]:
+        """Rising ids for new ledger entries. This way is safe where one transaction writes at a time."""
+        last = int(await connection.scalar(sa.select(sa.func.max(ledger.c.id))) or 0)
+        return list(range(last + 1, last + 1 + count))
+
+    async def make_id_source(self, connection: "Connection", ledger: sa.Table) -> None:
+        """Creates whatever `next_ids` draws from, beside a new ledger."""
+        return
+
+    def savepoint_sql(self) -> tuple[str, str, str | None]:
+        """The statements that set a savepoint, return to it and release it."""
+        return "SAVEPOINT agent_rows", "ROLLBACK TO SAVEPOINT agent_rows", "RELEASE SAVEPOINT agent_rows"
+
+    # Stages: unconstrained tables that hold a file's rows on their way to the target
+
+    def staged_column(self, column: Column, name: str) -> Column:
+        return replace(column, name=name, nullable=True, declared=column.declared or self.type_sql(column.type))
+
+    async def make_stage(self, connection: "Connection", columns: Sequence[Column]) -> Place:
+        definitions = ", ".join(f"{column.name} {column.declared}" for column in columns)
+        await connection.execute(f"CREATE TEMPORARY TABLE agent_stage ({definitions})")
+        return Place(None, "agent_stage")
+
+    async def fill_stage(
+        self, connection: "Connection", stage: Place, columns: Sequence[Column], payloads: AsyncIterator[Any]
+    ) -> None:
+        await connection.driver.append(stage, columns, payloads)
+
+    async def index_stage(self, connection: "Connection", stage: Place, column: str) -> None:
+        await connection.execute(f"CREATE INDEX agent_stage_rows ON {self.full_name(stage)} ({column})", slow=True)
+
+    async def drop_stage(self, connection: "Connection", stage: Place) -> None:
+        await connection.execute(f"DROP TABLE {self.full_name(stage)}")
+
+    def from_stage(self, staged: sa.ColumnElement[Any], column: Column) -> sa.ColumnElement[Any]:
+        return staged
+
+    def exact_sum(self, staged: sa.ColumnElement[Any], type: ColumnType) -> sa.ColumnElement[Any]:
+        return sa.func.sum(sa.cast(staged, Declared(f"DECIMAL(38,{type.scale or 0})")))
+
+    def update_from(
+        self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]
+    ) -> sa.Update:
+        """Sets columns of the target's rows from the staged rows that they match."""
+        return sa.update(target).values(values).where(matches)

@@ -1,0 +1,147 @@
+"""SQLite's SQL. It has five kinds of value and no others, so a column's declared type says what the user means."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite.base import SQLiteDialect
+
+from agent.database.drivers.base import Place
+from agent.database.errors import BadStatement, Refused
+from agent.database.flavors.base import Flavor, Found
+from agent.model.columns import Column, ColumnType, Kind
+from agent.model.errors import AgentError, Unreachable
+from agent.model.sql import split_table_name
+
+if TYPE_CHECKING:
+    from agent.database.connection import Connection
+
+# The first word found in a declared type decides.
+_WORDS = [
+    (Kind.DECIMAL, "DEC|NUMERIC|NUMBER|MONEY"),
+    (Kind.BOOLEAN, "BOOL|^BIT$"),
+    (Kind.TIMESTAMPTZ, "TIMESTAMPTZ|WITH TIME ZONE|OFFSET"),
+    (Kind.TIMESTAMP, "TIMESTAMP|DATETIME"),
+    (Kind.DATE, "DATE"),
+    (Kind.TIME, "TIME"),
+    (Kind.UUID, "UUID|GUID|UNIQUEIDENTIFIER"),
+    (Kind.INTEGER, "INT"),
+    (Kind.FLOAT, "REAL|FLOA|DOUB"),
+]
+_AS_TEXT = (Kind.DECIMAL, Kind.DATE, Kind.TIME, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
+_OUTAGE = re.compile(r"disk|unable to open|readonly|not a database|out of memory|locking protocol|failed to open", re.I)
+_WRONG_SQL = re.compile(
+    r"no such|syntax error|has no column|already exists|incomplete input|unrecognized token|ambiguous"
+)
+
+
+class SQLite(Flavor):
+    max_name_bytes = 255
+    max_columns = 2000
+    type_names: ClassVar = {
+        Kind.TEXT: "TEXT",
+        Kind.INTEGER: "INTEGER",
+        Kind.DECIMAL: "DECIMAL_TEXT",  # a type without TEXT in its name turns 0.10 into a float
+        Kind.FLOAT: "REAL",
+        Kind.BOOLEAN: "BOOLEAN",
+        Kind.DATE: "DATE",
+        Kind.TIME: "TIME",
+        Kind.TIMESTAMP: "TIMESTAMP",
+        Kind.TIMESTAMPTZ: "TIMESTAMPTZ",
+        Kind.UUID: "UUID",
+    }
+
+    def __init__(self) -> None:
+        super().__init__(SQLiteDialect(paramstyle="qmark"))
+
+    def place(self, name: str) -> Place:
+        schema, table = split_table_name(name)
+        return Place(None, table if schema in (None, "main") else f"{schema}_{table}")
+
+    async def describe(self, connection: "Connection", name: str, to_write: bool = False) -> Found | None:
+        place = self.place(name)
+        query = 'SELECT name, type, "notnull", dflt_value IS NOT NULL, pk, hidden FROM pragma_table_xinfo(:name)'
+        rows = await connection.fetch(sa.text(query).bindparams(name=place.name))
+        lone_key = sum(int(row[4]) > 0 for row in rows) == 1
+        columns = []
+        for column, declared, *flags in rows:
+            required, default, key, hidden = (bool(int(flag)) for flag in flags)
+            numbers_itself = key and lone_key and declared.upper() == "INTEGER"
+            nullable, filled = not (required or key), default or numbers_itself
+            columns.append(Column(column, _type(declared or ""), nullable, filled, hidden, declared=declared or "TEXT"))
+        return Found(place, tuple(columns)) if columns else None
+
+    def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
+        return _type(self.type_sql(ColumnType(wanted.kind) if inferred else wanted))
+
+    def type_sql(self, type: ColumnType) -> str:
+        return super().type_sql(type).replace("DECIMAL(", "DECIMAL_TEXT(")
+
+    async def widen_column(self, connection: "Connection", place: Place, old: Column, new: Column) -> None:
+        """SQLite cannot retype a column. Editing the table's definition keeps its indexes, triggers and views."""
+        name, table = self.quote(new.name), self.full_name(place)
+        this_table = "type = 'table' AND name = :name COLLATE NOCASE"
+        definition = await connection.scalar(
+            sa.text(f"SELECT sql FROM sqlite_master WHERE {this_table}").bindparams(name=place.name)
+        )
+        declaration = rf"([(,]\s*(?:{re.escape(name)}|{re.escape(new.name)})\s+){re.escape(old.declared)}(?!\w)"
+        changed, found = re.subn(declaration, rf"\g<1>{self.type_sql(new.type)}", definition, flags=re.IGNORECASE)
+        if found != 1:
+            raise Refused(
+                f"column {new.name} must become {new.type}, but its definition was changed. Retype it by hand"
+            )
+        version = int(await connection.scalar("PRAGMA schema_version"))
+        await connection.execute("PRAGMA writable_schema = ON")
+        await connection.execute(
+            sa.text(f"UPDATE sqlite_master SET sql = :sql WHERE {this_table}").bindparams(sql=changed, name=place.name)
+        )
+        await connection.execute(f"PRAGMA schema_version = {version + 1}")
+        await connection.execute("PRAGMA writable_schema = RESET")
+        value = f"CAST({name} AS {'INTEGER' if new.type.kind in (Kind.INTEGER, Kind.BOOLEAN) else 'TEXT'})"
+        if old.type.kind is Kind.BOOLEAN:
+            value = f"iif({name}, 'true', 'false')"
+        elif (old.type.kind, new.type.kind) == (Kind.DATE, Kind.TIMESTAMP):
+            value = f"{name} || ' 00:00:00'"
+        await connection.execute(f"UPDATE {table} SET {name} = {value} WHERE {name} IS NOT NULL", slow=True)
+
+
+def _type(declared: str) -> ColumnType:
+    declared = declared.upper()
+    kind = next((kind for kind, words in _WORDS if re.search(words, declared)), Kind.TEXT)
+    sizes = [int(size) for size in re.findall(r"[(,]\s*(\d+)", declared)]
+    type = ColumnType(kind, textual=kind in _AS_TEXT)
+    if kind is Kind.TEXT and sizes:
+        return replace(type, length=sizes[0])
+    if kind is Kind.DECIMAL and sizes:
+        type = replace(type, precision=sizes[0], scale=sizes[1] if len(sizes) > 1 else 0)
+    if kind is Kind.DECIMAL and not re.search("CHAR|CLOB|TEXT", declared):
+        return replace(type, significant=15)
+    return type
+
+
+def statements(script: str) -> Iterator[str]:
+    """SQLite runs the first statement of a text and silently drops the rest."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += piece + ";"
+        if sqlite3.complete_statement(statement):
+            if re.sub(r"--[^\n]*|/\*.*?\*/", "", statement, flags=re.DOTALL).strip("; \t\r\n"):
+                yield statement
+            statement = ""
+    if re.sub(r"--[^\n]*", "", statement).strip("; \t\r\n"):
+        yield statement
+
+
+def is_locked(message: str) -> bool:
+    return "is locked" in message
+
+
+def sort_error(message: str, database: str) -> AgentError:
+    if is_locked(message):
+        return Unreachable(f"{database} is locked by another program. End its transaction, or raise lock_timeout.")
+    if "constraint failed" not in message and _OUTAGE.search(message):
+        return Unreachable(f"{database}: {message}. Check its path, its permissions and the free space.")
+    return BadStatement(message) if _WRONG_SQL.search(message) else Refused(message)

@@ -1,0 +1,117 @@
+"""The table that a job loads: its shape, changing that, and taking rows out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+
+from agent.database.connection import table_at
+from agent.database.flavors.base import Found
+from agent.database.ledger import Ledger, chunks
+from agent.database.schema import key
+from agent.model.columns import IMPORT_ID, Kind, Table
+from agent.model.errors import ConfigError
+from agent.model.sql import table_identity
+
+# A note on each table that the agent made: the columns whose types it guessed, with those types.
+_MADE = "table"
+
+
+class TargetTable:
+    def __init__(self, ledger: Ledger, name: str) -> None:
+        self._ledger = ledger
+        self._connection = ledger.connection
+        self._flavor = ledger.connection.flavor
+        self.name = name
+        self.place = self._flavor.place(name)
+        self.shape: Table | None = None  # None: there is no such table yet
+        self.takes_bulk = True
+
+    @classmethod
+    async def find(cls, ledger: Ledger, name: str, to_write: bool = False) -> "TargetTable":
+        target = cls(ledger, name)
+        await target._describe(to_write)
+        return target
+
+    @property
+    def has_import_id(self) -> bool:
+        return bool(self.shape and self.shape.column(IMPORT_ID))
+
+    async def reshape(self, wanted: Table, key_columns: Sequence[str]) -> None:
+        """Makes the table, or adds and widens columns."""
+        if self.shape is None or self.shape.made_by_agent:
+            # Noted first: where DDL commits by itself, the note then commits with it.
+            guessed = {column.name: self._flavor.type_sql(column.type) for column in wanted.columns if column.inferred}
+            await self._ledger.write_notes(_MADE, {table_identity(self.name): guessed})
+        if self.shape is None:
+            await self._create(wanted, key_columns)
+        else:
+            for column in wanted.columns:
+                old = self.shape.column(column.name)
+                if old is None:
+                    await self._flavor.add_column(self._connection, self.place, column)
+                elif old.type != column.type:
+                    await self._flavor.widen_column(self._connection, self.place, old, column)
+        await self._describe(to_write=False)
+
+    async def drop(self) -> None:
+        await self._connection.execute(f"DROP TABLE {self._flavor.full_name(self.place)}", slow=True)
+        self.shape = None
+
+    async def empty(self) -> None:
+        # Not TRUNCATE: readers with an older snapshot would see no rows, and on some databases it commits.
+        await self._connection.execute(sa.delete(table_at(self.place, [])), slow=True)
+
+    async def count_imports(self, import_ids: Sequence[int]) -> int:
+        table, imported = self._import_column()
+        query = sa.select(sa.func.count()).select_from(table).where(imported.in_(self._as_stored(import_ids)))
+        return int(await self._connection.scalar(query, slow=True))
+
+    async def delete_imports(self, import_ids: Sequence[int]) -> None:
+        table, imported = self._import_column()
+        for some in chunks(import_ids):
+            await self._connection.execute(sa.delete(table).where(imported.in_(self._as_stored(some))), slow=True)
+
+    def _import_column(self) -> tuple[sa.TableClause, sa.ColumnClause[object]]:
+        column = self.shape and self.shape.column(IMPORT_ID)
+        assert column
+        table = table_at(self.place, [column.name])
+        return table, table.c[column.name]
+
+    def _as_stored(self, import_ids: Sequence[int]) -> list[int] | list[str]:
+        column = self.shape and self.shape.column(IMPORT_ID)
+        return list(map(str, import_ids)) if column and column.type.kind is Kind.TEXT else list(import_ids)
+
+    async def _describe(self, to_write: bool) -> None:
+        found = await self._flavor.describe(self._connection, self.name, to_write)
+        if found:
+            self.place, self.takes_bulk = found.place, found.takes_bulk
+            self.shape = await self._with_history(found)
+
+    async def _with_history(self, found: Found) -> Table:
+        plain = Table(found.columns)
+        guessed = await self._ledger.note(_MADE, table_identity(self.name)) if plain.column(IMPORT_ID) else None
+        if guessed is None:
+            return plain
+        # A column that a person has retyped since is theirs, and stays as it is.
+        columns = (
+            replace(column, inferred=True)
+            if column.type.kind is not Kind.OTHER and guessed.get(column.name) == self._flavor.type_sql(column.type)
+            else column
+            for column in found.columns
+        )
+        return Table(tuple(columns), made_by_agent=True)
+
+    async def _create(self, wanted: Table, key_columns: Sequence[str]) -> None:
+        flavor = self._flavor
+        if len(self.place.name.encode()) > flavor.max_name_bytes:
+            raise ConfigError(
+                f'table: "{self.name}" is longer than the {flavor.max_name_bytes} bytes of a name here. Shorten it.'
+            )
+        if self.place.schema:
+            await flavor.make_schema(self._connection, self.place.schema)
+        parts = [f"{flavor.quote(column.name)} {flavor.type_sql(column.type)}" for column in wanted.columns]
+        if key_columns:
+            name = flavor.quote(f"agent_key_{key(self.name)[:16]}")
+            parts.append(f"CONSTRAINT {name} UNIQUE ({', '.join(map(flavor.quote, key_columns))})")
+        await self._connection.execute(f"CREATE TABLE {flavor.full_name(self.place)} ({', '.join(parts)})")

@@ -1,0 +1,78 @@
+"""When a file has finished arriving."""
+
+import os
+from dataclasses import dataclass
+
+from agent.model.files import Settling, Stamp, ends_a_line, open_plain
+from agent.model.units import format_duration
+from agent.watch.scan import Folder
+from agent.watch.writers import is_being_written
+
+MID_LINE_FACTOR = 12
+_RETRY_WRITER_SECONDS = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Readiness:
+    stamp: Stamp
+    waits_for: str | None = None  # None: it is ready
+    seconds: float | None = None  # until it is worth another look. None: only its marker can help
+    is_usual: bool = True  # just settling, as every file does
+
+
+class Readier:
+    """Judges a folder's files. Blocking."""
+
+    def __init__(self, folder: Folder, settle: float) -> None:
+        self._folder = folder
+        self._settle = settle
+        self._settling = Settling()
+
+    def judge(self, name: str, should_end_a_line: bool = False) -> Readiness | None:
+        """None if the file is gone."""
+        facts = self._folder.look_at(name)
+        if facts is None:
+            self.forget(name)
+            return None
+        stamp, path = (facts.st_size, facts.st_mtime_ns), os.path.join(self._folder.path, name)
+        # A copy that sets size and time first, and then fills the file in, moves only its ctime.
+        still = self._settling.unchanged_for(name, (stamp, facts.st_ino, facts.st_ctime_ns))
+        marker = self._folder.selector.marker(name)
+        if marker and not self.marker_path(name):
+            return Readiness(stamp, f"its marker {marker}", None, is_usual=False)
+        if still < self._settle:
+            return Readiness(stamp, f"it to stay unchanged for {format_duration(self._settle)}", self._settle - still)
+        if is_being_written(path):
+            return Readiness(stamp, "another program to close it", _RETRY_WRITER_SECONDS, is_usual=False)
+        longer = self._settle * MID_LINE_FACTOR
+        if should_end_a_line and not marker and still < longer and not _ends_a_line(path, facts.st_size):
+            reason = f"more, as it ends in mid-line; it loads after {format_duration(longer)} unchanged"
+            return Readiness(stamp, reason, longer - still, is_usual=False)
+        return Readiness(stamp)
+
+    def marker_path(self, name: str) -> str | None:
+        """The file's marker, if it is there. Like a pattern, it may be in another letter case."""
+        marker = self._folder.selector.marker(name) or ""
+        stem, dot, ending = marker.rpartition(".")
+        folder, slash, base = marker.rpartition("/")
+        for spelling in (
+            marker,
+            stem + dot + ending.upper(),
+            folder + slash + base.upper(),
+            folder + slash + base.lower(),
+        ):
+            if marker and self._folder.look_at(spelling):
+                return os.path.join(self._folder.path, spelling)
+        return None
+
+    def forget(self, name: str) -> None:
+        self._settling.forget(name)
+
+
+def _ends_a_line(path: str, size: int) -> bool:
+    try:
+        with open_plain(path) as file:
+            file.seek(max(size - 4, 0))
+            return ends_a_line(file.read(4))
+    except OSError:
+        return True  # the load will say what is wrong

@@ -1,0 +1,80 @@
+"""What is in a folder. Links and special files are never followed or opened."""
+
+import os
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent.model.errors import Unreachable
+from agent.model.files import Stamp, stays_inside
+from agent.model.patterns import Selector
+
+
+@dataclass(slots=True)
+class Listing:
+    files: dict[str, Stamp] = field(default_factory=dict)
+    odd: list[str] = field(default_factory=list)  # matching names that are links, pipes or devices
+    unreadable: list[str] = field(default_factory=list)  # messages, about subfolders
+
+
+class Folder:
+    def __init__(self, path: Path, selector: Selector, recursive: bool, left_out: Collection[Path] = ()) -> None:
+        self.path = path
+        self.selector = selector
+        self.recursive = recursive
+        inside = [
+            other.relative_to(path).as_posix() for other in left_out if other != path and other.is_relative_to(path)
+        ]
+        self._left_out = tuple(f"{name}/" for name in inside)
+
+    def wants(self, name: str) -> bool:
+        if "/" in name and (not self.recursive or name.startswith(self._left_out)):
+            return False
+        return self.selector.wants(name)
+
+    def scan(self) -> Listing:
+        listing, prefixes = Listing(), [""]
+        while prefixes:
+            prefix = prefixes.pop()
+            try:
+                self._scan_one(prefix, listing, prefixes)
+            except OSError as error:
+                problem = f"Cannot read the folder {self.path / prefix}: {error.strerror}."
+                if not prefix:
+                    raise Unreachable(f"{problem} Create or mount it, or check `folder`.") from None
+                if not isinstance(error, FileNotFoundError):
+                    listing.unreadable.append(f"{problem} Check its permissions.")
+        return listing
+
+    def _scan_one(self, prefix: str, listing: Listing, prefixes: list[str]) -> None:
+        files, wants = listing.files, self.selector.wants
+        # Through a descriptor each stat looks up one name, not the whole path.
+        place = os.open(self.path / prefix, os.O_RDONLY) if os.scandir in os.supports_fd else self.path / prefix
+        try:
+            with os.scandir(place) as entries:
+                for entry in entries:
+                    name = prefix + entry.name
+                    if entry.is_file(follow_symlinks=False):
+                        if wants(name):
+                            try:
+                                facts = entry.stat(follow_symlinks=False)
+                            except FileNotFoundError:
+                                continue
+                            files[name] = (facts.st_size, facts.st_mtime_ns)
+                    elif not entry.is_dir(follow_symlinks=False):
+                        if wants(name):
+                            listing.odd.append(name)
+                    elif self.recursive and entry.name[0] != "." and not f"{name}/".startswith(self._left_out):
+                        prefixes.append(f"{name}/")
+        finally:
+            if isinstance(place, int):
+                os.close(place)
+
+    def look_at(self, name: str) -> os.stat_result | None:
+        """None if no ordinary file of this name lies within the folder."""
+        try:
+            facts = os.lstat(os.path.join(self.path, name))
+        except OSError:
+            return None
+        return facts if stat.S_ISREG(facts.st_mode) and stays_inside(self.path, name) else None
