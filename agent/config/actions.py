@@ -1,12 +1,15 @@
 """`[[jobs.X.actions]]` and `expect`: what follows a file, or its absence."""
 
+import re
 from collections.abc import Container
 from datetime import date, time
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from agent.config.fields import Interval, Place, Secret, Section, as_list
+from agent.model.placeholders import words
 
 Trigger = Literal["seen", "loaded", "failed", "held", "late"]
 _DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -16,6 +19,20 @@ class Export(Section):
     query: str
     to: Place
     sheet: str = "Sheet1"
+
+    @field_validator("to")
+    @classmethod
+    def _has_a_known_form(cls, to: Path) -> Path:
+        if to.suffix.lower() not in (".xlsx", ".csv"):
+            raise ValueError("end the file's name in .xlsx or .csv")
+        return to
+
+    @field_validator("sheet")
+    @classmethod
+    def _suits_excel(cls, sheet: str) -> str:
+        if not re.fullmatch(r"(?!')[^\[\]:*?/\\\x00-\x1f]{1,31}(?<!')", sheet):
+            raise ValueError("Excel takes 1 to 31 characters, without [ ] : * ? / \\ and with no ' at either end")
+        return sheet
 
 
 class Action(Section):
@@ -30,6 +47,20 @@ class Action(Section):
     @property
     def kind(self) -> str:
         return "run" if self.run else "notify" if self.notify else "export"
+
+    @field_validator("run")
+    @classmethod
+    def _names_its_program(cls, argv: tuple[str, ...]) -> tuple[str, ...]:
+        if not argv[0] or words(argv[0]):
+            raise ValueError("the first item is the program. Name it in full, without placeholders")
+        return argv
+
+    @field_validator("notify")
+    @classmethod
+    def _is_a_url(cls, url: str) -> str:
+        if not re.match(r"\w+://", url):
+            raise ValueError("write it as an Apprise URL, such as mailto://..., slack://... or json://host/path")
+        return url
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:

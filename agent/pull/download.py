@@ -75,15 +75,13 @@ class Download:
             return
         if after != self._stamp:
             raise FileChanged(self._name)
-        raise Broken(
-            f'The vendor sent {self._position:,} bytes of "{self._name}", but says that it has {self._stamp[0]:,}. '
-            "If this lasts, ask the vendor."
-        )
+        sent = "more" if self._position > self._stamp[0] else f"{self._position:,}"
+        raise Broken(f'The vendor lists "{self._name}" as {self._stamp[0]:,} bytes, but sent {sent}. Ask the vendor.')
 
     async def _write(self, blocks: Sequence[bytes]) -> None:
         self._position += sum(map(len, blocks))
-        if self._position > self._stamp[0]:
-            raise FileChanged(self._name)
+        if self._position > self._stamp[0]:  # the session stops soon, and the stamp afterwards tells why
+            return
         await self._turn.hold()
         await self._partial.write(blocks)
         self._tell(self._partial.size)

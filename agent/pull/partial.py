@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-import aiofiles.threadpool
 import anyio
+from aiofiles.threadpool.binary import AsyncBufferedReader
 
 from agent.config.job import Job
 from agent.model.files import Stamp
@@ -129,8 +129,9 @@ class Partial:
                     await _on_disk(lambda: close(file))
 
     @property
-    def _async(self) -> "aiofiles.threadpool.binary.AsyncBufferedIOBase":
-        return aiofiles.threadpool.wrap(self._file, executor=_disk)  # type: ignore[attr-defined,no-any-return]
+    def _async(self) -> AsyncBufferedReader:
+        assert self._file
+        return AsyncBufferedReader(self._file, loop=None, executor=_disk)
 
 
 async def _on_disk(work: Callable[[], T]) -> T:

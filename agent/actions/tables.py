@@ -1,0 +1,189 @@
+"""Writing rows as CSV or as a workbook, so that no value changes and none becomes a formula."""
+
+import csv
+import io
+import json
+import math
+import re
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Protocol
+
+from agent.model.errors import ActionError
+from agent.model.text import storable
+
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CELL = 32_767
+_DIGITS = 15  # Excel keeps no more
+_FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier year, and takes 1900 for a leap year
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
+_NUMBER = re.compile(r"[+-]?[\d.,]*(?:\d[eE][+-]?\d+)?")
+
+
+class Stopped(Exception):
+    """The export was cancelled."""
+
+
+class Table(Protocol):
+    def add_header(self, names: Sequence[str]) -> None: ...
+
+    def add(self, row: Sequence[Any]) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def close(self) -> None:
+        """Frees what it holds, finished or not."""
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"0x{value.hex()}"
+    if isinstance(value, bool | list | dict):
+        return storable(json.dumps(value, ensure_ascii=False, default=as_text))
+    return "" if value is None else str(value)
+
+
+class CsvTable:
+    def __init__(self, path: Path) -> None:
+        self._file = open(path, "x", encoding="utf-8", newline="")  # noqa: SIM115
+        self._writer = csv.writer(self._file)
+
+    def add(self, row: Sequence[Any]) -> None:
+        # A spreadsheet runs a CSV cell that starts like a formula, even in quotes. An apostrophe keeps it text.
+        cells = map(as_text, row)
+        self._writer.writerow(
+            [f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell for cell in cells]
+        )
+
+    def add_header(self, names: Sequence[str]) -> None:
+        self.add(names)
+
+    def close(self) -> None:
+        self._file.close()
+
+    finish = close
+
+
+class WorkbookTable:
+    def __init__(self, path: Path, sheet: str, stop: threading.Event) -> None:
+        import xlsxwriter
+
+        self._file = _StoppableFile(path, stop)
+        # In constant-memory mode the rows wait in a temporary file.
+        self._scratch = tempfile.TemporaryDirectory(prefix="agent-export-", ignore_cleanup_errors=True)
+        options = {"constant_memory": True, "tmpdir": self._scratch.name, "use_zip64": True}
+        self._book = xlsxwriter.Workbook(self._file, options)
+        self._sheet = self._book.add_worksheet(sheet)
+        self._formats: dict[str, Any] = {}
+        self._names: Sequence[str] = ()
+        self._row = 0
+
+    def add_header(self, names: Sequence[str]) -> None:
+        if len(names) > MAX_COLUMNS:
+            raise ActionError(f"a sheet holds {MAX_COLUMNS:,} columns. Export to .csv instead.")
+        self._names = names
+        self._sheet.freeze_panes(1, 0)
+        self._sheet.set_row(0, None, self._book.add_format({"bold": True}))
+        for column, name in enumerate(names):
+            self._sheet.set_column(column, column, min(max(len(name) + 2, 20), 50))  # too narrow, a time shows as ###
+        self.add(names)
+
+    def add(self, row: Sequence[Any]) -> None:
+        if self._row >= MAX_ROWS:
+            raise ActionError(f"a sheet holds {MAX_ROWS - 1:,} rows under its header. Export to .csv instead.")
+        for column, value in enumerate(row):
+            if value is not None and (isinstance(value, str) or not self._add_typed(column, value)):
+                self._add_text(column, as_text(value))
+        self._row += 1
+
+    def finish(self) -> None:
+        from xlsxwriter.exceptions import FileCreateError
+
+        try:
+            self._book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        self._file.close()
+
+    def close(self) -> None:
+        self._file.abandon()
+        with suppress(OSError):
+            self._sheet._opt_close()  # XlsxWriter has no public way to give up, and Windows keeps an open file
+        self._scratch.cleanup()
+
+    def _add_typed(self, column: int, value: Any) -> bool:
+        """False if Excel has no type that holds this value exactly."""
+        if isinstance(value, bool):
+            self._sheet.write_boolean(self._row, column, value)
+        elif isinstance(value, int) and abs(value) < 10**_DIGITS:
+            # Under the general format, twelve digits and more show as 1.23457E+11.
+            self._sheet.write_number(self._row, column, value, self._format("0") if abs(value) >= 10**11 else None)
+        elif isinstance(value, float) and math.isfinite(value):
+            self._sheet.write_number(self._row, column, _Exact(value))
+        elif isinstance(value, Decimal) and (shown := _decimal_format(value)):
+            self._sheet.write_number(self._row, column, float(value), self._format(shown))
+        elif isinstance(value, date | time) and (shown := _time_format(value)):
+            self._sheet.write_datetime(self._row, column, value, self._format(shown))
+        else:
+            return False
+        return True
+
+    def _add_text(self, column: int, text: str) -> None:
+        if len(text) > MAX_CELL // 2 and len(text.encode("utf-16-le")) > 2 * MAX_CELL:
+            where = f'row {self._row:,}, column "{self._names[column][:100]}"'
+            raise ActionError(f"{where} is longer than the {MAX_CELL:,} characters of a cell. Export to .csv instead.")
+        self._sheet.write_string(self._row, column, text)
+
+    def _format(self, shown: str) -> Any:
+        if shown not in self._formats:
+            self._formats[shown] = self._book.add_format({"num_format": shown})
+        return self._formats[shown]
+
+
+class _Exact(float):
+    """XlsxWriter would write 16 digits, and a float can need 17."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self)).upper()
+
+
+class _StoppableFile(io.BufferedWriter):
+    """Packing a large workbook takes seconds inside XlsxWriter, and only its output can end that."""
+
+    def __init__(self, path: Path, stop: threading.Event) -> None:
+        super().__init__(io.FileIO(path, "x"))
+        self._stop = stop
+
+    def write(self, data: Any) -> int:
+        if self._stop.is_set():
+            raise Stopped
+        return super().write(data)
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            self.close()
+
+
+def _decimal_format(value: Decimal) -> str | None:
+    _, digits, exponent = value.as_tuple()
+    if not isinstance(exponent, int) or not -30 <= value.adjusted() < _DIGITS or any(digits[_DIGITS:]):
+        return None
+    return "0." + "0" * min(-exponent, 30) if exponent < 0 else "0"
+
+
+def _time_format(value: date | time) -> str | None:
+    if not isinstance(value, datetime | time):
+        return "yyyy-mm-dd" if value >= _FIRST_DAY else None
+    if value.tzinfo or value.microsecond % 1000 or (isinstance(value, datetime) and value.date() < _FIRST_DAY):
+        return None
+    return ("yyyy-mm-dd " if isinstance(value, datetime) else "") + "hh:mm:ss" + (".000" if value.microsecond else "")

@@ -1,0 +1,223 @@
+"""FTP and FTPS: one command at a time on each connection, in a worker thread."""
+
+import ftplib
+import posixpath
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from agent.config.pull import Pull
+from agent.model.errors import FileChanged, LoginRefused, Unreachable
+from agent.model.files import Stamp
+from agent.pull.ftp_client import Client, text, wire
+from agent.pull.listings import read_listing, read_time
+from agent.pull.session import (
+    MAX_ENTRIES,
+    SINK_EVERY,
+    SINK_SIZE,
+    CannotResume,
+    Entry,
+    Missing,
+    Refused,
+    Sink,
+    dial,
+    in_own_thread,
+    lost,
+    reason,
+)
+
+T = TypeVar("T")
+_UNKNOWN_COMMAND = ("500", "501", "502", "504")
+_ABOUT_THE_FILE = ("450", "451")  # the other 4xx replies are about the connection
+
+
+async def open_ftp(settings: Pull) -> "Ftp":
+    session = Ftp(settings, await dial(settings))
+    try:
+        await session.start()
+    except BaseException:
+        session.abort()
+        raise
+    return session
+
+
+class Ftp:
+    capacity = 1
+
+    def __init__(self, settings: Pull, link: socket.socket) -> None:
+        self.root = settings.address.folder
+        self.broken = False
+        self._settings = settings
+        self._client = Client(settings, link)
+        self._has_mlsd = self._has_stamps = True
+        self._busy = False
+
+    async def start(self) -> None:
+        def start() -> str | None:
+            try:
+                self._client.log_in()
+            except ssl.SSLCertVerificationError as error:
+                return error.verify_message.rstrip(".")
+            if not self.root.startswith("/"):
+                self.root = posixpath.normpath(posixpath.join(text(self._client.pwd()), self.root))
+            return None
+
+        try:
+            if distrust := await self._call(start):
+                raise await self._untrusted(distrust)
+        except Refused as error:
+            raise LoginRefused(f"{self._settings.address} turned us away: {error}. Ask the vendor.") from None
+
+    async def entries(self, folder: str) -> list[Entry]:
+        return await self._call(partial(self._entries, folder))
+
+    async def stamp(self, path: str) -> Stamp | None:
+        return await self._call(partial(self._stamp, path))
+
+    async def read(self, path: str, stamp: Stamp, offset: int, sink: Sink) -> Stamp | None:
+        data = await self._call(partial(self._open, path, stamp, offset))
+        ended = False
+        try:
+            while not ended and offset <= stamp[0]:
+                blocks, ended = await self._call(partial(_receive, data))
+                offset += sum(map(len, blocks))
+                await sink(blocks)
+        except BaseException:
+            self.abort()  # servers disagree on how a transfer is called off
+            raise
+        try:
+            await self._call(partial(self._client.close_data, ended))
+        except Refused:
+            if ended:
+                raise
+        return await self.stamp(path)
+
+    async def remove(self, path: str) -> None:
+        await self._call(partial(self._client.delete, wire(path)))
+
+    async def rename(self, path: str, new_path: str) -> None:
+        await self._call(partial(self._client.rename, wire(path), wire(new_path)))
+
+    async def make_folder(self, path: str) -> None:
+        await self._call(partial(self._client.mkd, wire(path)))
+
+    async def aclose(self) -> None:
+        if not self.broken and not self._busy:
+            # Waiting for the answer lets a server that allows one login count this one as over.
+            with anyio.move_on_after(1), suppress(Unreachable):
+                await self._call(self._client.quit)
+        self.abort()
+
+    def abort(self) -> None:
+        self.broken = True
+        self._client.interrupt()
+        if not self._busy:
+            self._client.close()
+
+    def _entries(self, folder: str) -> list[Entry]:
+        self._client.cwd(wire(folder))  # vsftpd lists a missing folder as an empty one
+        if self._has_mlsd:
+            try:
+                return read_listing(self._lines("MLSD"), machine_readable=True)
+            except ftplib.error_perm as error:
+                if not str(error).startswith(_UNKNOWN_COMMAND):
+                    raise
+                self._has_mlsd = False
+        return read_listing(self._lines("LIST"), machine_readable=False)
+
+    def _lines(self, command: str) -> list[str]:
+        lines = []
+        with self._client.open_data(command).makefile("rb") as listing:
+            while line := listing.readline(self._client.maxline):
+                lines.append(line.removesuffix(b"\n").removesuffix(b"\r").decode("utf-8", "surrogateescape"))
+                if len(lines) > MAX_ENTRIES:
+                    self.broken = True
+                    raise Refused(f"it holds more than {MAX_ENTRIES:,} files")
+        verdict = self._client.close_data()
+        if not lines and "failed" in verdict:  # vsftpd's "226 Transfer done (but failed to open directory)."
+            raise Refused(reason(ftplib.Error(verdict)))
+        return lines
+
+    def _stamp(self, path: str) -> Stamp | None:
+        if self._has_stamps:
+            try:
+                size = int(self._client.sendcmd(f"SIZE {wire(path)}")[4:])
+                return size, read_time(self._client.sendcmd(f"MDTM {wire(path)}")[4:])
+            except ftplib.error_perm as error:
+                if not str(error).startswith(_UNKNOWN_COMMAND):
+                    return None
+            except ValueError:
+                pass
+            self._has_stamps = False
+        return self._stamp_in_listing(path)
+
+    def _stamp_in_listing(self, path: str) -> Stamp | None:
+        folder, name = posixpath.split(path)
+        with suppress(ftplib.error_perm):
+            return next((one.stamp for one in self._entries(folder) if one.name == name and one.kind != "folder"), None)
+        return None
+
+    def _open(self, path: str, stamp: Stamp, offset: int) -> socket.socket:
+        if self._stamp(path) not in (stamp, None):
+            raise FileChanged(path)
+        try:
+            return self._client.open_data(f"RETR {wire(path)}", offset)
+        except (ftplib.error_perm, ftplib.error_temp) as error:
+            if str(error).startswith(("450", "550")) and self._stamp_in_listing(path) is None:
+                raise Missing(reason(error)) from None
+            if offset and isinstance(error, ftplib.error_perm) and not str(error).startswith("550"):
+                raise CannotResume from None
+            raise
+
+    async def _untrusted(self, why: str) -> LoginRefused:
+        advice = "Set pull.ca_file to its issuer's certificate"
+        with suppress(Unreachable):
+            self.abort()
+            visitor = Ftp(self._settings, await dial(self._settings))
+            try:
+                shown = await visitor._call(visitor._client.look_at_certificate)
+                advice += f', or, if the vendor confirms this fingerprint, certificate = "{shown}"'
+            finally:
+                visitor.abort()
+        return LoginRefused(f"The certificate of {self._settings.address} is not trusted: {why}. {advice}")
+
+    async def _call(self, work: Callable[[], T]) -> T:
+        def guarded() -> T:
+            self._busy = True
+            try:
+                return work()
+            finally:
+                self._busy = False
+                if self.broken:  # `abort` cannot close what a thread is using
+                    self._client.close()
+
+        if self.broken:
+            raise lost(self._settings, EOFError())
+        try:
+            return await in_own_thread(guarded)
+        except (ftplib.Error, OSError, EOFError, ValueError) as error:
+            if isinstance(error, ftplib.error_perm) or str(error).startswith(_ABOUT_THE_FILE):
+                raise Refused(reason(error)) from None
+            self.abort()
+            raise lost(self._settings, error) from None
+        except (LoginRefused, anyio.get_cancelled_exc_class()):
+            self.abort()
+            raise
+
+
+def _receive(data: socket.socket) -> tuple[list[bytes], bool]:
+    """The next blocks, and whether they are the last."""
+    blocks: list[bytes] = []
+    size, due = 0, time.monotonic() + SINK_EVERY
+    while size < SINK_SIZE and (not blocks or time.monotonic() < due):
+        if not (block := data.recv(256 * 1024)):
+            return blocks, True
+        blocks.append(block)
+        size += len(block)
+    return blocks, False
