@@ -1,0 +1,138 @@
+"""What the console knows, built from events alone. Taking an event is constant work, and memory is bounded."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+
+from agent.model.events import Event
+
+_KEPT_EVENTS = 200
+_KEPT_PROBLEMS = 1000
+_RATE_SECONDS = 5
+# Steps on a file's way. Among the recent events they would only push the outcomes off the screen.
+_ROUTINE = ("agent.started", "agent.stopped", "file.archived")
+
+
+@dataclass(slots=True)
+class Tally:
+    files: int = 0
+    rows: int = 0
+    rejects: int = 0
+
+    def add(self, event: Event) -> None:
+        self.files += 1
+        self.rows += event.facts.get("rows") or 0
+        self.rejects += event.facts.get("rejects") or 0
+
+
+@dataclass(slots=True)
+class JobRow:
+    name: str
+    state: str = "starting"
+    reason: str = ""
+    folder: str = ""
+    queued: int = 0
+    troubled: int = 0
+    next_poll: float | None = None
+    deadline: float | None = None
+    last_file: str = ""
+    this_run: Tally = field(default_factory=Tally)
+    outcomes: Counter[str] = field(default_factory=Counter)  # of this run, by event
+    day: Tally = field(default_factory=Tally)
+    day_ends: float = 0
+
+    def today(self, now: float) -> Tally:
+        if now >= self.day_ends:
+            tomorrow = date.fromtimestamp(now) + timedelta(days=1)
+            self.day, self.day_ends = Tally(), datetime.combine(tomorrow, time.min).timestamp()
+        return self.day
+
+
+@dataclass(slots=True)
+class Flight:
+    """A file in one stage of its way."""
+
+    job: str
+    file: str
+    stage: str
+    done: int = 0
+    size: int = 0
+    rows: int = 0
+    marks: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=_RATE_SECONDS))
+
+    def rate(self, now: float) -> float:
+        """Bytes a second, lately. It falls while a transfer is stalled."""
+        since, done = self.marks[0]
+        return 0 if now - since < 0.2 else (self.done - done) / (now - since)
+
+
+class Board:
+    def __init__(self) -> None:
+        self.started = datetime.now().timestamp()
+        self.stopped: Event | None = None
+        self.jobs: dict[str, JobRow] = {}
+        self.flights: dict[tuple[str, str], Flight] = {}
+        self.recent: deque[Event] = deque(maxlen=_KEPT_EVENTS)
+        self.problems: dict[tuple[str, str], Event] = {}  # by job, and file or message; the oldest first
+        self.problems_dropped = 0
+
+    def take(self, event: Event) -> None:
+        name, place = event.name, (event.job or "", event.file or "")
+        if name == "file.progress":
+            self._advance(place, event)
+        elif name == "file.finished":
+            self.flights.pop(place, None)
+        elif name == "agent.started":
+            for job in event.facts.get("jobs", ()):
+                self._job(job)
+        elif name == "agent.stopped":
+            self.stopped = event
+        elif event.job:
+            self._update(self._job(event.job), event)
+        if event.level in ("warning", "error"):
+            self._keep_problem(event)
+        if event.level != "debug" and name not in _ROUTINE:
+            self.recent.append(event)
+
+    def _job(self, name: str) -> JobRow:
+        return self.jobs.get(name) or self.jobs.setdefault(name, JobRow(name))
+
+    def _update(self, job: JobRow, event: Event) -> None:
+        facts = event.facts
+        if event.name == "job.state":
+            job.state, job.reason = facts["state"], event.message
+            job.folder = str(facts.get("folder") or job.folder)
+            job.queued, job.troubled = facts.get("queued") or 0, facts.get("troubled") or 0
+            job.next_poll, job.deadline = facts.get("next_poll"), facts.get("deadline")
+            if job.state == "removed":
+                del self.jobs[job.name]
+        elif event.name == "job.totals":
+            job.today(event.time)
+            job.day = Tally(*(facts.get(fact) or 0 for fact in ("files", "rows", "rejects")))
+            job.day_ends = facts.get("day_ends") or job.day_ends
+            job.last_file = event.file or job.last_file
+        else:
+            job.outcomes[event.name] += 1
+            if event.name in ("file.loaded", "file.seen"):
+                job.last_file = event.file or ""
+                job.today(event.time).add(event)
+                job.this_run.add(event)
+                self.problems.pop((job.name, job.last_file), None)
+
+    def _advance(self, place: tuple[str, str], event: Event) -> None:
+        facts, flight = event.facts, self.flights.get(place)
+        if flight is None or flight.stage != facts["stage"]:
+            flight = self.flights[place] = Flight(*place, facts["stage"], rows=flight.rows if flight else 0)
+        flight.done, flight.size = facts.get("done") or 0, facts.get("size") or 0
+        flight.rows = facts.get("rows") or flight.rows
+        if not flight.marks or event.time - flight.marks[-1][0] >= 1:
+            flight.marks.append((event.time, flight.done))
+
+    def _keep_problem(self, event: Event) -> None:
+        about_file = event.file if event.name.startswith("file.") else None
+        key = (event.job or "", about_file or f"{event.file} {event.message}")
+        self.problems.pop(key, None)
+        self.problems[key] = event
+        if len(self.problems) > _KEPT_PROBLEMS:
+            del self.problems[next(iter(self.problems))]
+            self.problems_dropped += 1

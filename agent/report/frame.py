@@ -1,0 +1,192 @@
+"""One screenful of the console.
+
+Lines are laid out here, not by rich's tables: those take tens of milliseconds a frame, which a load would feel.
+"""
+
+import time
+from heapq import nsmallest
+from itertools import islice
+
+from rich.cells import cell_len, set_cell_size
+
+from agent.model.events import Event
+from agent.model.text import count, printable
+from agent.model.units import format_duration, format_size
+from agent.report.board import Board, Flight, JobRow
+
+Span = tuple[str, str]  # text, and its rich style
+Line = list[Span]
+
+_HEADING = "bold dim"
+_STYLES = {
+    "error": "bold red", "failed": "bold red", "late": "bold yellow", "held": "bold yellow", "waiting": "yellow",
+    "loading": "cyan", "pulling": "cyan", "pulled": "cyan", "loaded": "green", "seen": "green", "done": "green",
+}  # fmt: skip
+_URGENCY = {"error": 0, "late": 1, "loading": 3, "pulling": 3, "waiting": 4}
+_TROUBLED, _CALM = 2, 5
+_ROOMY = 120  # columns from which the folder is shown too
+
+
+def compose(board: Board, width: int, height: int, now: float) -> list[Line]:
+    """Exactly `height` lines, none wider than `width`."""
+    names = min(max(map(cell_len, board.jobs), default=0), max(width // 6, 8))
+    names = max(names, len("IN FLIGHT"))
+    spare = height - 6  # the title, three headings and two gaps
+    flights = min(len(board.flights), max(spare // 5, 1))
+    # The jobs' share does not depend on the files in flight, or their rows would jump about.
+    jobs = max(spare * 3 // 5, 3)
+    lines = [_title(board, width, now), *_jobs(board, jobs, names, width, now), []]
+    if flights:
+        lines += [*_flights(board, flights, names, width, now), []]
+    lines.append([("RECENT", _HEADING)])
+    for event in islice(reversed(board.recent), max(height - len(lines), 0)):
+        lines += _event(event, names, width)
+    return [_crop(line, width) for line in (lines + [[]] * height)[:height]]
+
+
+def outcome(event: Event) -> Span:
+    word = event.name.partition(".")[2]
+    return "action" if event.name.startswith("action.") else word, _STYLES.get(word, "dim")
+
+
+def story(event: Event) -> str:
+    """The event's message, with its file's name if the message does not give it."""
+    if not event.file or event.file.rpartition("/")[2] in event.message:
+        return printable(event.message)
+    return printable(f"{event.file}: {event.message}" if event.message else event.file)
+
+
+def _title(board: Board, width: int, now: float) -> Line:
+    days = [job.today(now) for job in board.jobs.values()]
+    files, rows = sum(day.files for day in days), sum(day.rows for day in days)
+    troubled = sum(_urgency(job) <= _TROUBLED for job in board.jobs.values())
+    line = [("agent", "bold"), (f"  {count(len(days), 'job')}", "")]
+    line += [(f", {troubled:,} in trouble", "bold red")] if troubled else []
+    line.append((f"  today: {count(files, 'file')}, {_short(rows)} rows", ""))
+    room = width - sum(len(text) for text, _ in line)
+    clock = f"up {format_duration(int(max(now - board.started, 0)))}"
+    hints = [hint for hint in (f"{clock}  Ctrl-C stops", clock) if len(hint) < room]
+    return [*line, (hints[0].rjust(room), "dim")] if hints else line
+
+
+def _urgency(job: JobRow) -> int:
+    return min(_URGENCY.get(job.state, _CALM), _TROUBLED if job.troubled else _CALM)
+
+
+def _jobs(board: Board, room: int, names: int, width: int, now: float) -> list[Line]:
+    """The most urgent jobs that fit in `room` lines, each with its reason beneath it."""
+    first = nsmallest(room, board.jobs.values(), key=_urgency)
+    folders = min(max((cell_len(job.folder) for job in first), default=0), width // 6) if width >= _ROOMY else 0
+    folder_heading = _fit("FOLDER", folders) + " " if folders else ""
+    lines = [[(f"{'JOB':<{names}} {folder_heading}STATE   QUEUE FILES   ROWS REJECT NEXT      LAST FILE", _HEADING)]]
+    for shown, job in enumerate(first):
+        rows = [_job(job, names, folders, width, now), *_reason(job, width)]
+        left = len(board.jobs) - shown
+        if shown and len(lines) - 1 + len(rows) + (left > 1) > room:
+            troubled = sum(_urgency(job) <= _TROUBLED for job in board.jobs.values())
+            hidden = f", {troubled - shown:,} in trouble" if troubled > shown else ""
+            return [*lines, [(f"and {left:,} more{hidden}", "red" if hidden else "dim")]]
+        lines += rows
+    return lines
+
+
+def _job(job: JobRow, names: int, folders: int, width: int, now: float) -> Line:
+    day = job.today(now)
+    line = [(_fit(job.name, names) + " ", "bold")]
+    line += [(_fit(job.folder, folders, keep_end=True) + " ", "dim")] if folders else []
+    line.append((job.state.ljust(8), _STYLES.get(job.state, "dim")))
+    for number, size, look in ((job.queued, 5, ""), (day.files, 6, ""), (day.rows, 7, ""), (day.rejects, 7, "yellow")):
+        line.append((_short(number, size - 1).rjust(size), look if number else "dim"))
+    line.append((f" {_next(job, now):<9} ", "dim"))
+    return [*line, (_fit(job.last_file, width - _length(line), keep_end=True), "")]
+
+
+def _reason(job: JobRow, width: int) -> list[Line]:
+    line = [(f"{count(job.troubled, 'file')} failed or held. ", "red")] if job.troubled else []
+    if job.reason and job.state in ("waiting", "late", "error"):
+        line.append((_fit(job.reason, width - 2 - _length(line)), _STYLES[job.state].removeprefix("bold ")))
+    elif line:
+        line.append(("`agent status` says why.", "dim"))
+    return [[("  ", ""), *line]] if line else []
+
+
+def _next(job: JobRow, now: float) -> str:
+    if job.deadline and job.deadline - now < 86400:
+        return time.strftime("by %H:%M", time.localtime(job.deadline))
+    if job.next_poll and job.state not in ("loading", "pulling"):
+        return f"in {format_duration(int(max(job.next_poll - now, 0) + 0.999))}"
+    return ""
+
+
+def _flights(board: Board, room: int, names: int, width: int, now: float) -> list[Line]:
+    more = len(board.flights) - room
+    heading = f"IN FLIGHT ({room} of {len(board.flights)})" if more > 0 else "IN FLIGHT"
+    return [[(heading, _HEADING)], *(_flight(one, names, width, now) for one in islice(board.flights.values(), room))]
+
+
+def _flight(flight: Flight, names: int, width: int, now: float) -> Line:
+    share = min(flight.done / flight.size, 1) if flight.size else 0
+    bytes_rate = flight.rate(now)
+    rows = f"{_short(flight.rows, 5)} rows" if flight.rows else ""
+    rate = f"{format_size(bytes_rate)}/s" if bytes_rate > 0 else ""
+    left = format_duration((flight.size - flight.done) // bytes_rate + 1) if rate and share < 1 else ""
+    figures = f" {share:4.0%} {rows:>10} {rate:>10} {left:>6}"
+    free = max(width - names - len(figures) - 13, 0)
+    bar = min(free // 3, 30)
+    filled = round(bar * share)
+    return [
+        (_fit(flight.job, names) + " ", "bold"),
+        (_fit(flight.file, free - bar, keep_end=True) + " ", ""),
+        (flight.stage.ljust(11), "cyan"),
+        ("━" * filled, "cyan"),
+        ("·" * (bar - filled), "dim"),  # another sign, not only another colour, for NO_COLOR
+        (figures, ""),
+    ]
+
+
+def _event(event: Event, names: int, width: int) -> list[Line]:
+    word, look = outcome(event)
+    clock = time.strftime("%H:%M:%S ", time.localtime(event.time))
+    line = [(clock, "dim"), (_fit(event.job or "", names) + " ", ""), (word.ljust(8), look)]
+    text, room = story(event)[: 4 * width], max(width - _length(line), 1)
+    if event.level == "info" or cell_len(text) <= room:
+        return [[*line, (_fit(text, room), "")]]
+    # A cause is what the operator came for, so it gets a second line.
+    head = set_cell_size(text, room).rpartition(" ")[0].rstrip()
+    return [[*line, (head, "")], [(" " * len(clock) + _fit(text[len(head) :].lstrip(), width - len(clock)), "")]]
+
+
+def _short(number: float, size: int = 11) -> str:
+    """In full if that takes at most `size` characters, or else like 1.2M."""
+    if len(spelled := f"{number:,.0f}") <= size:
+        return spelled
+    units = "kMGTP"
+    while (number := number / 1000) >= 999.5 and units[1:]:
+        units = units[1:]
+    return f"{number:.{1 if number < 9.95 else 0}f}{units[0]}"
+
+
+def _fit(text: str, size: int, keep_end: bool = False) -> str:
+    """Users' text, made harmless, in exactly `size` cells. A file's name keeps its end, where its date is."""
+    text = printable(text)
+    if size <= 0 or cell_len(text) <= size:
+        return set_cell_size(text, max(size, 0))
+    if not keep_end:
+        return set_cell_size(text, size - 1) + "…"
+    text = text[-size:]
+    while cell_len(text) >= size:
+        text = text[1:]
+    return set_cell_size("…" + text, size)
+
+
+def _length(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def _crop(line: Line, width: int) -> Line:
+    kept = []
+    for text, style in line:
+        size = cell_len(text)
+        kept.append((text if size <= width else set_cell_size(text, width), style))
+        width = max(width - size, 0)
+    return kept

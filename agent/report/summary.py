@@ -1,0 +1,50 @@
+"""What the console leaves behind: each job's work, and every problem that still stands, in full."""
+
+import time
+from collections.abc import Iterator
+
+from agent.model.events import Event
+from agent.model.text import count, printable
+from agent.model.units import format_duration
+from agent.report.board import Board, JobRow
+from agent.report.frame import Line, outcome, story
+
+_OTHER_OUTCOMES = {"file.pulled": "pulled", "file.skipped": "skipped", "file.held": "held", "file.failed": "failed"}
+
+
+def summarize(board: Board) -> Iterator[Line]:
+    for job in board.jobs.values():
+        if work := _work([job]):
+            yield [(printable(job.name), "bold"), (f": {work}", "")]
+    if board.problems_dropped:
+        yield [(f"{count(board.problems_dropped, 'earlier problem')} left out. `agent history` lists files.", "dim")]
+    for event in board.problems.values():
+        yield event_line(event)
+    took = format_duration((board.stopped.time if board.stopped else time.time()) - board.started)
+    work = _work(list(board.jobs.values())) or "no new files"
+    if board.problems:
+        yield [(f"Stopped after {took} with {count(len(board.problems), 'problem')}", "bold red"), (f": {work}.", "")]
+    else:
+        yield [(f"Stopped after {took}", "bold"), (f": {work}.", "")]
+
+
+def event_line(event: Event) -> Line:
+    word, look = outcome(event)
+    job = f"{printable(event.job)}: " if event.job else ""
+    return [
+        (time.strftime("%H:%M:%S ", time.localtime(event.time)), "dim"),
+        (word, look),
+        (f" {job}{story(event)}", ""),
+    ]
+
+
+def _work(jobs: list[JobRow]) -> str:
+    def total(event: str) -> int:
+        return sum(job.outcomes[event] for job in jobs)
+
+    rows, rejects = sum(job.this_run.rows for job in jobs), sum(job.this_run.rejects for job in jobs)
+    parts = [f"{count(total('file.loaded'), 'file')} loaded", count(rows, "row")] if total("file.loaded") else []
+    parts += [count(rejects, "reject")] if rejects else []
+    parts += [f"{count(total('file.seen'), 'file')} seen"] if total("file.seen") else []
+    parts += [f"{total(event):,} {word}" for event, word in _OTHER_OUTCOMES.items() if total(event)]
+    return ", ".join(parts)
