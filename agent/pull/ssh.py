@@ -1,5 +1,7 @@
 """Logging in over SSH: the host's key is checked, and a password is sent at most once."""
 
+import getpass
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +60,10 @@ class _Client(asyncssh.SSHClient):
 
 
 async def connect(settings: Pull) -> asyncssh.SSHClientConnection:
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name, and asyncssh insists on one
+        os.environ["LOGNAME"] = "agent"
     keys, known = await off_loop(_read_files, settings)
     options: dict[str, Any] = {"encryption_algs": _CIPHERS, "compression_algs": ["none", "zlib@openssh.com", "zlib"]}
     kinds = [kind.decode() for kind in get_default_public_key_algs() if kind.decode() not in _OLD_HOST_KEYS]

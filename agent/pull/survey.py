@@ -15,7 +15,8 @@ from agent.pull.connections import Connections, each
 from agent.pull.session import Entry, Missing, Refused, Session
 
 _AT_ONCE = 16
-_MAX_DEPTH = 40
+_MAX_DEPTH = 20
+_MAX_WIDTH = 50_000
 _LISTED_PRECISION = 61  # seconds; a plain FTP listing gives times to the minute
 
 
@@ -104,12 +105,15 @@ class Survey:
                     files[name] = entry
 
         await look("")
-        for _ in range(_MAX_DEPTH):
+        while deeper:
+            # Some servers show a link to a folder as a folder. In a loop each file has many names, so none is taken.
+            if deeper[0].count("/") > _MAX_DEPTH or len(deeper) > _MAX_WIDTH:
+                raise Unreachable(
+                    f"{self._settings.address} has folders more than {_MAX_DEPTH} deep, or more than {_MAX_WIDTH:,} "
+                    "at one depth, so they may form a loop. Point pull.url at a deeper folder, or unset recursive."
+                )
             level, deeper = deeper, []
-            found.errors += await each(level, look, _AT_ONCE) if level else []
-        if deeper:
-            problem = f"{self._settings.address} has folders more than {_MAX_DEPTH} deep, which may be a loop"
-            found.errors.append(Unreachable(f"{problem}. Point pull.url at a deeper folder, or unset recursive."))
+            found.errors += await each(level, look, _AT_ONCE)
         return files
 
     def _enters(self, folder: str) -> bool:

@@ -1,0 +1,64 @@
+"""A puller with a folder, and a ledger kept in memory."""
+
+import anyio
+
+from agent.config.job import Job
+from agent.model.calendar import Calendar
+from agent.model.events import Events
+from agent.pull.puller import Puller
+
+
+class Rig:
+    def __init__(self, folder, settings, downloads=None, today=None, **job):
+        self.folder = folder
+        self.job = Job.model_validate({"name": "orders", "folder": folder, "pull": settings} | job)
+        self.ledger = {}  # name: (stamp, committed)
+        self.busy = set()  # local files that are not dealt with
+        self.outside, self.expected, self.arrivals, self.events = {}, set(), [], []
+        self._calendar = Calendar(dates=self.job.dates, fixed_today=today)
+        self.downloads = downloads or anyio.CapacityLimiter(8)
+        self.restart()
+
+    def restart(self):
+        """Forgets all but the folder and the ledger, as a new process would."""
+        self.puller = Puller(self.job, self._calendar, Events(self.events.append), self, self.downloads)
+        self.arrivals = []
+
+    async def pull(self):
+        return await self.puller.pull()
+
+    async def pull_until_quiet(self):
+        with anyio.fail_after(30):
+            while (wait := await self.pull()) is not None:
+                await anyio.sleep(min(wait, 0.05))
+
+    def commit(self, archive=False):
+        for name, stamp in self.arrivals:
+            self.ledger[name] = (stamp, True)
+            self.puller.committed(name, stamp)
+            if archive:
+                (self.folder / name).unlink()
+        self.arrivals = []
+
+    def files(self):
+        """Everything in the folder, hidden files too."""
+        paths = [path for path in self.folder.rglob("*") if path.is_file()]
+        return {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+
+    def told(self, event):
+        return [told.file for told in self.events if told.name == event]
+
+    async def fetched_before(self, stamps):
+        return {name: known[1] for name, known in self.ledger.items() if stamps.get(name) == known[0]}
+
+    async def make_room(self, name):
+        return name not in self.busy
+
+    async def outside_dates(self, reasons):
+        self.outside |= reasons
+
+    def expect(self, names):
+        self.expected = set(names)
+
+    def arrived(self, name, stamp):
+        self.arrivals.append((name, stamp))
