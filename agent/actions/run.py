@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 import anyio
@@ -122,8 +123,9 @@ def _could_run(value: str, earlier: Sequence[str]) -> bool:
         return _SPECIAL_TO_CMD.search(value) is not None
     if names[0] in ("powershell", "pwsh") and not {"-file", "-f"} & set(names):
         return not _PLAIN_WINDOWS.fullmatch(value)
+    options = list(takewhile(lambda item: item.startswith("-"), reversed(earlier)))
     return not _PLAIN.fullmatch(value) and any(
-        re.fullmatch(option, earlier[-1]) and any(re.fullmatch(program, name) for name in names)
+        any(re.fullmatch(option, item) for item in options) and any(re.fullmatch(program, name) for name in names)
         for program, option in _INTERPRETERS.items()
     )
 

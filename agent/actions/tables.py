@@ -1,13 +1,12 @@
 """Writing rows as CSV or as a workbook, so that no value changes and none becomes a formula."""
 
 import csv
-import io
 import json
 import math
 import re
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -113,10 +112,11 @@ class WorkbookTable:
             self._book.close()
         except FileCreateError as error:
             raise error.args[0] from None
+        self._file.flush()
         self._file.close()
 
     def close(self) -> None:
-        self._file.abandon()
+        self._file.close()
         with suppress(OSError):
             self._sheet._opt_close()  # XlsxWriter has no public way to give up, and Windows keeps an open file
         self._scratch.cleanup()
@@ -157,21 +157,46 @@ class _Exact(float):
         return repr(float(self)).upper()
 
 
-class _StoppableFile(io.BufferedWriter):
-    """Packing a large workbook takes seconds inside XlsxWriter, and only its output can end that."""
+class _StoppableFile:
+    """Packing a large workbook takes seconds inside XlsxWriter, and only its output can end that.
+
+    Once closed, or after an error, it swallows what comes: the zip file that XlsxWriter drops still writes its end.
+    """
 
     def __init__(self, path: Path, stop: threading.Event) -> None:
-        super().__init__(io.FileIO(path, "x"))
+        self._file = open(path, "xb")  # noqa: SIM115
         self._stop = stop
+        self._position = 0
 
-    def write(self, data: Any) -> int:
-        if self._stop.is_set():
-            raise Stopped
-        return super().write(data)
+    def write(self, data: bytes) -> int:
+        self._position += len(data)
+        self._do(lambda: self._file.write(data))
+        return len(data)
 
-    def abandon(self) -> None:
+    def seek(self, position: int) -> int:
+        self._position = position
+        self._do(lambda: self._file.seek(position))
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def flush(self) -> None:
+        self._do(self._file.flush)
+
+    def close(self) -> None:
         with suppress(OSError):
+            self._file.close()
+
+    def _do(self, work: Callable[[], object]) -> None:
+        try:
+            if not self._file.closed:
+                if self._stop.is_set():
+                    raise Stopped
+                work()
+        except (OSError, Stopped):
             self.close()
+            raise
 
 
 def _decimal_format(value: Decimal) -> str | None:
