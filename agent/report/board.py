@@ -13,6 +13,11 @@ _RATE_SECONDS = 5
 _ROUTINE = ("agent.started", "agent.stopped", "file.archived")
 
 
+def is_announcement(event: Event) -> bool:
+    """`file.seen` is an outcome only with an import. Without one, the file's outcome is still to come."""
+    return event.name == "file.seen" and "import_id" not in event.facts
+
+
 @dataclass(slots=True)
 class Tally:
     files: int = 0
@@ -78,6 +83,8 @@ class Board:
 
     def take(self, event: Event) -> None:
         name, place = event.name, (event.job or "", event.file or "")
+        if is_announcement(event):
+            return
         if name == "file.progress":
             self._advance(place, event)
         elif name == "file.finished":

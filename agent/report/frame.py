@@ -3,6 +3,7 @@
 Lines are laid out here, not by rich's tables: those take tens of milliseconds a frame, which a load would feel.
 """
 
+import math
 import time
 from heapq import nsmallest
 from itertools import islice
@@ -114,7 +115,7 @@ def _next(job: JobRow, now: float) -> str:
     if job.deadline and job.deadline - now < 86400:
         return time.strftime("by %H:%M", time.localtime(job.deadline))
     if job.next_poll and job.state not in ("loading", "pulling"):
-        return f"in {format_duration(int(max(job.next_poll - now, 0) + 0.999))}"
+        return f"in {format_duration(math.ceil(max(job.next_poll - now, 0)))}"
     return ""
 
 
@@ -129,7 +130,7 @@ def _flight(flight: Flight, names: int, width: int, now: float) -> Line:
     bytes_rate = flight.rate(now)
     rows = f"{_short(flight.rows, 5)} rows" if flight.rows else ""
     rate = f"{format_size(bytes_rate)}/s" if bytes_rate > 0 else ""
-    left = format_duration((flight.size - flight.done) // bytes_rate + 1) if rate and share < 1 else ""
+    left = format_duration(math.ceil((flight.size - flight.done) / bytes_rate)) if rate and share < 1 else ""
     figures = f" {share:4.0%} {rows:>10} {rate:>10} {left:>6}"
     free = max(width - names - len(figures) - 13, 0)
     bar = min(free // 3, 30)

@@ -12,6 +12,7 @@ from prometheus_client import (
 
 from agent import __version__
 from agent.model.events import Event
+from agent.report.board import is_announcement
 
 _JOB = "job_name"  # Prometheus gives every series a label `job` of its own, and would rename ours
 _OUTCOMES = ("pulled", "seen", "loaded", "skipped", "held", "failed", "archived")
@@ -48,7 +49,7 @@ class Metrics:
         if name == "agent.started":
             for started in facts.get("jobs", ()):
                 self._add_job(started)
-        if job is None or name in ("file.progress", "file.finished"):
+        if job is None or name in ("file.progress", "file.finished") or is_announcement(event):
             return
         self._add_job(job)
         subject, _, outcome = name.partition(".")
