@@ -1,6 +1,6 @@
 """`[jobs.X.format]` and `[jobs.X.columns]`: how to read a file. What is unset is found from the file."""
 
-import codecs
+import re
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
@@ -16,6 +16,7 @@ class Trailer(Section):
     count: PositiveInt | None = None
     total: PositiveInt | None = None
     total_of: str | None = None
+    widths: tuple[PositiveInt, ...] | None = None  # in a fixed-width file, where they are not the rows' own
 
     @model_validator(mode="after")
     def _total_has_a_column(self) -> Self:
@@ -47,10 +48,43 @@ class Format(Section):
     @classmethod
     def _is_an_encoding(cls, name: str) -> str:
         try:
-            codecs.lookup(name)
+            "".encode(name)  # unlike codecs.lookup, this also refuses base64 and the like
         except LookupError:
             raise ValueError(f'"{name}" is not an encoding. Try "utf-8", "cp1252" or "utf-16"') from None
         return name
+
+    @field_validator("delimiter", mode="before")
+    @classmethod
+    def _names_a_tab(cls, delimiter: object) -> object:
+        return "\t" if delimiter in ("tab", "\\t") else delimiter
+
+    @field_validator("date_format")
+    @classmethod
+    def _is_a_date_format(cls, spelling: str) -> str:
+        if not all(re.search(part, _checked_format(spelling)) for part in ("%[YyF]", "%-?[mbBjF]", "%-?[dejF]")):
+            raise ValueError('it needs a year, a month and a day, as in "%d/%m/%Y"')
+        return spelling
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        marks = (self.quote or "") + (self.escape or "")
+        if not marks.isascii() or set(marks + (self.delimiter or "")) & set("\r\n\0"):
+            raise ValueError("quote and escape must be ASCII, and neither they nor delimiter can hold a line break")
+        if set(self.delimiter or "") & set(marks + ('"' if self.quote is None else "")):
+            raise ValueError("delimiter cannot hold the quote or the escape")
+        if self.type is not None and (self.type == "fixed") != bool(self.widths):
+            raise ValueError('type = "fixed" and widths (the characters in each column) go together')
+        return self
+
+
+def _checked_format(spelling: str) -> str:
+    letters = re.findall("%-?(.?)", spelling.replace("%%", ""))
+    if not letters or set(letters) - set("YymdejbBaAHIMSfpzFT") or len(set(letters)) < len(letters):
+        raise ValueError(
+            f'"{spelling}" is not a date format. Write it like "%d/%m/%Y", with each of '
+            "%Y %y %m %b %B %d %j %a %A %H %I %M %S %f %p %z once at most"
+        )
+    return spelling
 
 
 class ColumnRule(Section):
@@ -58,6 +92,12 @@ class ColumnRule(Section):
     type: str | None = None
     format: str | None = None
     value: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_format(cls, spelling: str) -> str:
+        return _checked_format(spelling)
 
     @field_validator("type")
     @classmethod

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Literal
 
 IMPORT_ID = "_import_id"
@@ -97,9 +98,16 @@ def parse_type(text: str) -> ColumnType:
     raise ValueError(f'"{text}" has a size that does not fit. Write it like text(20), or decimal(12,2) up to 38 digits')
 
 
+@lru_cache(maxsize=8192)
 def column_name(header: str) -> str:
     """A header in lower case with underscores: "Order ID" and "OrderID" both give order_id."""
     text = unicodedata.normalize("NFKC", header)
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text).lower()
     kept = (letter if unicodedata.category(letter)[0] in "LNM" else " " for letter in text)
     return "_".join("".join(kept).split())
+
+
+@lru_cache(maxsize=8192)
+def name_key(name: str) -> str:
+    """What is left of a name without its case, spacing and punctuation. Headers and columns are matched by this."""
+    return column_name(name).replace("_", "")

@@ -1,0 +1,214 @@
+"""A file's plan, and its use: from batches of text to the table's rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agent.config.job import Job
+from agent.convert.planner import Plan, Planner, Point
+from agent.convert.shapes import Converted
+from agent.convert.values import Style
+from agent.convert.watch import Wish
+from agent.load.mapping import Feed, Mapping
+from agent.model.batches import Reject, Rows, Target
+from agent.model.columns import IMPORT_ID, Column, ColumnType, Kind, Table, parse_type
+from agent.model.errors import FileError
+from agent.model.placeholders import Values, fill
+from agent.model.strings import Numbers, only, present, quoted, true_in
+from agent.model.text import storable
+from agent.model.text_batch import Layout, TextBatch
+
+_VALUE_TYPES = {"{line}": Kind.INTEGER, "{import_id}": Kind.INTEGER, "{date}": Kind.DATE}
+
+
+class PlanChanged(Exception):
+    """A batch shows that the plan in use is not the whole file's."""
+
+
+class Conversion:
+    table: Table
+    columns: list[Column]
+
+    def __init__(self, layout: Layout, job: Job, target: Target) -> None:
+        self._layout, self._job, self._target = layout, job, target
+        self.mapping = Mapping(layout, job, target)
+        self.feeds = self.mapping.feeds
+        for feed in self.feeds:
+            if not feed.optional:
+                self.mapping.refuse_extra(feed)
+        nulls = [word.strip() if job.format.trim else word for word in job.format.null_values if word]
+        self._nulls = pa.array(nulls, pa.string()) if nulls else None
+        point: Point = "likely" if layout.type == "csv" and layout.delimiter in (",", None) else "unknown"
+        self.planner = Planner(
+            [self._wish(feed) for feed in self.feeds],
+            target.stored_as,
+            target.habits,
+            job.timezone,
+            "certain" if layout.type == "excel" else point,
+            allows_rejects=job.max_rejects not in (0, "0%"),
+        )
+        self._plans: list[Plan | None] = []
+
+    def _wish(self, feed: Feed) -> Wish:
+        rule, format = feed.rule, self._job.format
+        type = parse_type(rule.type) if rule.type else None
+        if type is None and feed.existing is None:
+            if rule.value is not None:
+                type = ColumnType(_VALUE_TYPES.get(rule.value, Kind.TEXT))
+            elif not self._job.infer_types:
+                type = ColumnType(Kind.TEXT)
+        if self._layout.type == "excel" and rule.decimal not in (None, format.decimal or "."):
+            raise FileError(f"a workbook has one decimal mark. Set format.decimal, not columns.{feed.name}.decimal")
+        is_key = feed.name.lower() in self.mapping.keys
+        if rule.value is not None:
+            return Wish(feed.name, feed.existing, type, is_key, rule.format, rule.decimal or ".")
+        return Wish(
+            feed.name, feed.existing, type, is_key, rule.format or format.date_format, rule.decimal or format.decimal
+        )
+
+    def values(self, batch: TextBatch, field: int) -> pa.Array:
+        values = batch.columns[field]
+        return values if self._nulls is None else only(values, ~true_in(pc.is_in(values, value_set=self._nulls)))
+
+    def mark_of(self, field: int) -> str:
+        plans = (plan for feed, plan in zip(self.feeds, self._plans, strict=True) if plan and feed.field == field)
+        return self._job.format.decimal or next((plan.style.mark for plan in plans), ".")
+
+    def see(self, batch: TextBatch) -> None:
+        for feed, watch in zip(self.feeds, self.planner.watches, strict=True):
+            if feed.field is not None:
+                watch.see(self.values(batch, feed.field), batch.lines)
+
+    def _current_plans(self) -> list[Plan | None]:
+        triples = zip(self.feeds, self.planner.watches, self.planner.plans(), strict=True)
+        return [None if feed.optional and not watch.total else plan for feed, watch, plan in triples]
+
+    def check_plan(self) -> None:
+        if self._current_plans() != self._plans:
+            raise PlanChanged
+
+    def settle(self) -> None:
+        """Makes the plan from what has been seen."""
+        self._plans = self._current_plans()
+        old = self._target.table
+        self.columns = []
+        for feed, watch, plan in zip(self.feeds, self.planner.watches, self._plans, strict=True):
+            if plan is None:
+                continue
+            self.mapping.refuse_extra(feed)
+            column = feed.existing or Column(feed.name, plan.type, not watch.wish.is_key, inferred=not watch.wish.type)
+            self.columns.append(column if column.type == plan.type else replace(column, type=plan.type, declared=""))
+        written = {column.name: column for column in self.columns}
+        shape = [*(written.pop(column.name, column) for column in (old.columns if old else ())), *written.values()]
+        if old is None:
+            shape.append(Column(IMPORT_ID, self._target.stored_as(ColumnType(Kind.INTEGER), False, False)))
+        if written and len(shape) > self._target.max_columns:
+            raise FileError(
+                f"it needs a table of {len(shape):,} columns, and this database's limit is "
+                f"{self._target.max_columns:,}. Check format.delimiter"
+            )
+        self.table = Table(tuple(shape), old is None or old.made_by_agent)
+        self._import_id = next((c for c in shape if c.name.lower() == IMPORT_ID and not c.generated), None)
+        self.columns += [self._import_id] if self._import_id else []
+
+    def rows(self, batch: TextBatch, files: Sequence[Values], counts: Sequence[int], watching: bool = False) -> Rows:
+        """The batch holds so many rows of each file. While `watching`, raises PlanChanged or Unsettled."""
+        arrays: list[pa.Array] = []
+        problems: dict[int, tuple[str, str]] = {}
+        has_learned = False
+        for feed, watch, plan in zip(self.feeds, self.planner.watches, self._plans, strict=True):
+            if feed.field is None:
+                assert plan
+                values, (array, found) = _filled(feed, plan, batch.lines, files, counts)
+            else:
+                values = self.values(batch, feed.field)
+                array, found = plan.apply(values) if plan else (None, {})
+                has_learned |= watching and watch.see(values, batch.lines, found)
+            if plan is None:
+                continue
+            if found:
+                for row, text in zip(found, values.take(list(found)).to_pylist(), strict=True):
+                    problems.setdefault(row, (feed.name, f"{quoted(text)} {found[row]}"))
+            if values.null_count and plan.type.kind is Kind.TEXT and "" not in self._job.format.null_values:
+                is_empty = ~present(values if feed.field is None else batch.columns[feed.field])
+                array = values = pc.if_else(pa.array(is_empty), "", array)
+            if values.null_count and (watch.wish.is_key or (feed.existing and not feed.existing.nullable)):
+                need = "it is part of the key" if watch.wish.is_key else "the column does not allow nulls"
+                for row in np.flatnonzero(~present(values)).tolist():
+                    problems.setdefault(row, (feed.name, f"the value is missing, and {need}"))
+            arrays.append(array)
+        if has_learned:
+            self.check_plan()
+        if self._import_id:
+            ids = pa.array([file["import_id"] for file in files], pa.int64())
+            if self._import_id.type.kind is not Kind.INTEGER:
+                ids = Plan(self._import_id.type, Style()).apply(ids.cast(pa.string())).values
+            arrays.append(_repeated(ids, counts))
+        return _without(batch, pa.RecordBatch.from_arrays(arrays, [column.name for column in self.columns]), problems)
+
+    def habits(self) -> dict[str, Any]:
+        old = self._target.habits
+        headers = self._layout.names
+        names = [
+            feed.name
+            for feed, plan in zip(self.feeds, self._plans, strict=True)
+            if plan and feed.field is not None and (headers[feed.field] or not self._layout.header)
+        ]
+        learned = {
+            "columns": old["columns"] if sorted(old.get("columns", ())) == sorted(names) and names else names,
+            "decimal": self.planner.marks,
+            "date_order": self.planner.orders,
+            "names": {**old.get("names", {}), **self.mapping.clashes},
+        }
+        kept = {key: value for key, value in old.items() if key not in learned and key != "header"}
+        # A job that has had headers keeps expecting them.
+        is_headerless = not self._layout.header and old.get("header", "columns" in old) is False
+        return (
+            kept
+            | {key: value for key, value in learned.items() if value}
+            | ({"header": False} if is_headerless else {})
+        )
+
+
+def _repeated(values: pa.Array, counts: Sequence[int]) -> pa.Array:
+    return (
+        pa.repeat(values[0], counts[0]) if len(counts) == 1 else values.take(np.repeat(np.arange(len(counts)), counts))
+    )
+
+
+def _filled(
+    feed: Feed, plan: Plan, lines: Numbers, files: Sequence[Values], counts: Sequence[int]
+) -> tuple[pa.Array, Converted]:
+    """A `value` column's text, and what that converts to."""
+    template = feed.rule.value or ""
+    pieces = [
+        pa.array([storable(fill(piece, file)) for file in files], pa.string()) for piece in template.split("{line}")
+    ]
+    if len(pieces) > 1:
+        line = pa.array(lines).cast(pa.string())
+        text = pc.binary_join_element_wise(*(_repeated(piece, counts) for piece in pieces), line)
+        return text, plan.apply(text)
+    text = only(pieces[0], true_in(pc.not_equal(pieces[0], "")))
+    values, problems = plan.apply(text)
+    for row, reason in problems.items():
+        raise FileError(f"columns.{feed.name}.value: {quoted(text[row].as_py())} {reason}")
+    return _repeated(text, counts), Converted(_repeated(values, counts), {})
+
+
+def _without(batch: TextBatch, data: pa.RecordBatch, problems: dict[int, tuple[str, str]]) -> Rows:
+    if not problems:
+        return Rows(data, batch.lines, batch.raw, list(batch.rejects), batch.member)
+    rejects = [
+        Reject(int(batch.lines[row]), *problem, batch.raw(row), batch.member) for row, problem in problems.items()
+    ]
+    keep = np.ones(len(batch), np.bool_)
+    keep[list(problems)] = False
+    rows = np.flatnonzero(keep)
+    rejects = sorted(batch.rejects + rejects, key=lambda reject: reject.line)
+    return Rows(
+        data.filter(pa.array(keep)), batch.lines[rows], lambda at: batch.raw(int(rows[at])), rejects, batch.member
+    )

@@ -1,0 +1,194 @@
+"""Which of a file's fields feeds which column."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.config.format import ColumnRule
+from agent.config.job import Job
+from agent.model.batches import Target
+from agent.model.columns import IMPORT_ID, Column, column_name, name_key
+from agent.model.errors import FileError, suggest
+from agent.model.text_batch import Layout
+from agent.read.header import Expected
+
+_SYSTEM_COLUMNS = ("xmin", "xmax", "cmin", "cmax", "ctid", "tableoid")  # PostgreSQL keeps these names for itself
+_NO_RULE = ColumnRule()
+
+
+@dataclass(frozen=True, slots=True)
+class Feed:
+    name: str
+    existing: Column | None
+    field: int | None  # None for a `value` column
+    rule: ColumnRule
+    optional: bool = False  # a field with no name, which is a column only if it holds something
+
+
+def expected_header(job: Job, target: Target) -> Expected:
+    names = [column.name for column in target.table.columns if column.name != IMPORT_ID] if target.table else []
+    names += [rule.source for rule in job.columns.values() if isinstance(rule.source, str)]
+    return Expected(frozenset(map(name_key, names)) - {""}, target.habits.get("header") is False)
+
+
+class Mapping:
+    def __init__(self, layout: Layout, job: Job, target: Target) -> None:
+        self._layout, self._job, self._target = layout, job, target
+        table = target.table
+        self._columns = [column for column in table.columns if column.name.lower() != IMPORT_ID] if table else []
+        self._by_name = {column.name.lower(): column for column in self._columns}
+        self._by_key: dict[str, list[Column]] = {}
+        for column in self._columns:
+            self._by_key.setdefault(name_key(column.name), []).append(column)
+        self._policy = "add" if table is None else job.extra_columns or ("add" if table.made_by_agent else "fail")
+        self.clashes: dict[str, str] = {}  # headers that give one name, each with the name that it got
+        self._rules = {self._find(name).lower(): (name, rule) for name, rule in job.columns.items()}
+        self.keys = {self._find(name).lower() for name in job.key}
+        self.feeds = self._feeds()
+        self._check_missing()
+
+    def refuse_extra(self, feed: Feed) -> None:
+        if self._policy == "add" or feed.existing:
+            return
+        unfed = self._by_name.keys() - {other.name.lower() for other in self.feeds}
+        if feed.name.lower() in self._rules:
+            what = f"columns.{feed.name} is not a column of {self._job.table}"
+        else:
+            header = self._layout.names[feed.field or 0]
+            what = f'its column "{header}"' if header else f"its field {(feed.field or 0) + 1}, which has no name,"
+            what += f" is not in {self._job.table}"
+        raise FileError(
+            f'{what}.{suggest(feed.name, unfed)} Map it under columns, or set extra_columns to "add" or "ignore"'
+        )
+
+    def _find(self, name: str) -> str:
+        """The table's spelling of a name, or the name itself."""
+        alike = self._by_key.get(name_key(name), [])
+        column = self._by_name.get(name.lower()) or (alike[0] if len(alike) == 1 else None)
+        return column.name if column else name
+
+    def _feeds(self) -> list[Feed]:
+        headers = self._layout.names
+        ruled: dict[str, int | None] = {}
+        for lower, (name, rule) in self._rules.items():
+            if rule.value is not None:
+                ruled[lower] = None
+            elif rule.source is not None and (field := self._field_of(name, rule.source)) is not None:
+                ruled[lower] = field
+        fields = dict(ruled)
+        names = self._names_by_header(set(ruled)) if self._layout.header else self._names_by_position(ruled)
+        for field, name in enumerate(names):
+            is_column = name.lower() in self._by_name or name.lower() in self._rules
+            if name.lower() not in fields and (is_column or field not in ruled.values()):
+                fields[name.lower()] = field
+        if self._layout.header and self._columns and not any(fields.get(name) is not None for name in self._by_name):
+            raise FileError(
+                f"line {self._layout.skip + 1} ({', '.join(headers[:5])[:80]}) names no column of {self._job.table}. "
+                "Set format.header = false if it is a row, format.skip if it is a title, or map it under columns"
+            )
+        feeds = []
+        for lower, at in sorted(fields.items(), key=lambda item: len(headers) if item[1] is None else item[1]):
+            existing = self._by_name.get(lower)
+            name, rule = self._rules.get(lower, (lower, _NO_RULE))
+            is_spare = at is not None and not headers[at] and (self._layout.header or 0 < at == len(headers) - 1)
+            is_asked_for = existing is not None or lower in self._rules
+            if not (existing and existing.generated) and (is_asked_for or self._policy != "ignore"):
+                feeds.append(
+                    Feed(existing.name if existing else name, existing, at, rule, is_spare and not is_asked_for)
+                )
+        return feeds
+
+    def _field_of(self, column: str, source: str | int) -> int | None:
+        headers = self._layout.names
+        if isinstance(source, int):
+            found = [source - 1] if source <= len(headers) else []
+        else:
+            found = [at for at, header in enumerate(headers) if header == source.strip()]
+            found = found or [
+                at for at, header in enumerate(headers) if header and name_key(header) == name_key(source)
+            ]
+        if len(found) > 1:
+            raise FileError(f'it has "{source}" {len(found)} times. Set columns.{column}.from to a position, such as 2')
+        if not found and self._job.missing_columns == "fail":
+            raise FileError(
+                f'it has no column "{source}", which columns.{column} is from.{suggest(str(source), headers)} '
+                'Correct that, or set missing_columns = "null"'
+            )
+        return found[0] if found else None
+
+    def _names_by_header(self, taken: set[str]) -> list[str]:
+        """A name for each field, no two alike: a column of the table where one matches."""
+        headers = self._layout.names
+        plain = [self._new_name(header, at) for at, header in enumerate(headers)]
+        remembered = self._target.habits.get("names", {})
+        ruled = {name_key(name): name for name, _ in self._rules.values()}
+        names: dict[int, str] = {}
+        used = set(taken)
+
+        def claim(at: int, name: str | None) -> None:
+            if name and at not in names and name.lower() not in used:
+                names[at] = name
+                used.add(name.lower())
+
+        for at, header in enumerate(headers):
+            claim(at, remembered.get(header) if remembered.get(header, "").lower() in self._by_name else None)
+        for at, header in enumerate(headers):
+            claim(at, header if header.lower() in self._by_name else None)
+        for at, name in enumerate(plain):
+            claim(at, name if name in self._by_name else None)
+        for at, name in enumerate(plain):
+            found = self._find(name)
+            claim(at, found if found.lower() in self._by_name else ruled.get(name_key(name)))
+            claim(at, name)
+        for at, name in enumerate(plain):
+            repeat = 1
+            while at not in names:
+                repeat += 1
+                claim(at, self._fitted(name, f"_{repeat}"))
+        spellings = Counter(name for name, _ in set(zip(plain, headers, strict=True)))
+        self.clashes = {headers[at]: names[at] for at in reversed(range(len(plain))) if spellings[plain[at]] > 1}
+        return [names[at] for at in range(len(headers))]
+
+    def _names_by_position(self, ruled: dict[str, int | None]) -> list[str]:
+        width = len(self._layout.names)
+        columns = [
+            column for column in self._columns if not column.generated and ruled.get(column.name.lower(), 0) is not None
+        ]
+        choices: list[Sequence[str]] = [
+            [name for name in self._target.habits.get("columns", []) if name.lower() in self._by_name],
+            [column.name for column in columns],
+            [column.name for column in columns if not column.has_default],
+            [name for lower, (name, _) in self._rules.items() if lower not in ruled],
+        ]
+        names = next((names for names in choices if len(names) == width), choices[1])
+        return [*names[:width], *(self._new_name("", at) for at in range(len(names), width))]
+
+    def _new_name(self, header: str, at: int) -> str:
+        name = column_name(header) or f"column_{at + 1}"
+        return self._fitted(name, "_" * (name in _SYSTEM_COLUMNS and name not in self._by_name))
+
+    def _fitted(self, name: str, ending: str) -> str:
+        return name.encode()[: self._target.max_name_bytes - len(ending)].decode(errors="ignore") + ending
+
+    def _check_missing(self) -> None:
+        fed = {feed.name.lower() for feed in self.feeds}
+        headers = ", ".join(filter(None, self._layout.names[:12]))[:200] or f"{len(self._layout.names)} unnamed fields"
+        has = f"It has {headers}{', ...' * (len(self._layout.names) > 12)}."
+        required = [
+            column.name for column in self._columns if not (column.nullable or column.has_default or column.generated)
+        ]
+        for name in [*sorted(self.keys), *required]:
+            if name.lower() not in fed:
+                raise FileError(f"it has no column {name}, which every row needs. {has} Name its source under columns")
+        if self._job.missing_columns == "null":
+            return
+        earlier = [name for name in self._target.habits.get("columns", []) if name.lower() in self._by_name]
+        named = [name for lower, (name, _) in self._rules.items() if lower not in self._by_name]
+        if missing := [name for name in [*earlier, *named] if name.lower() not in fed]:
+            source = "the job's last file had" if missing[0] in earlier else "columns names"
+            raise FileError(
+                f'it lacks {", ".join(missing[:8])}, which {source}. {has} Set missing_columns = "null" to load it '
+                "anyway, or name a renamed column's source under columns"
+            )
+        if not fed:
+            raise FileError(f"it has nothing for {self._job.table}. {has} Name the columns under columns")

@@ -1,0 +1,108 @@
+"""A file's bytes as typed rows for its table. Everything here blocks, so it belongs in a worker thread."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+from typing import Any
+
+from agent.config.job import Job
+from agent.convert.settling import Unsettled
+from agent.load.conversion import Conversion, PlanChanged
+from agent.load.mapping import expected_header
+from agent.load.together import Together, read_together
+from agent.load.trailer import TrailerCheck
+from agent.model.batches import Rows, Source, Target
+from agent.model.text_batch import TextBatch
+from agent.read.file import read_file
+
+__all__ = ["NeedsSurvey", "Reading", "Together", "read_together"]
+
+
+class NeedsSurvey(Exception):
+    """The plan that was made from the file's start does not hold. Roll back, and read it with `survey=True`."""
+
+
+class Reading:
+    """Plans from the first batch, so that most files are read once, and checks that plan against every later one."""
+
+    def __init__(self, source: Source, job: Job, target: Target, survey: bool = False) -> None:
+        self._source, self._job = source, job
+        self._expected = expected_header(job, target)
+        self._kept: list[TextBatch] | None = None  # the whole file, where it is small or costly to read again
+        with closing(self.text()) as batches:
+            first, second = next(batches), next(batches, None)
+            self._layout = first.layout
+            self._conversion = Conversion(first.layout, job, target)
+            self._conversion.see(first)
+            if second is None:
+                self._kept = [first]
+            elif first.layout.type == "excel" and first.member is None:
+                self._kept = [first, second, *batches]
+            self._watching = not survey and self._kept is None and self._start_settles()
+            if second is not None and not self._watching:
+                for batch in self._kept[1:] if self._kept else chain([second], batches):
+                    self._conversion.see(batch)
+        if not self._watching:
+            self._conversion.settle()
+        self.table, self.columns = self._conversion.table, self._conversion.columns
+        self.is_empty = second is None and not len(first) and not first.rejects  # its header tells no types
+        self._next_index = 0
+        trailer = job.format.trailer
+        self._trailer = TrailerCheck(trailer, first.layout, self._conversion) if trailer else None
+
+    def _start_settles(self) -> bool:
+        try:
+            self._conversion.settle()
+        except Unsettled:
+            return False
+        return True
+
+    def text(self) -> Generator[TextBatch, None, None]:
+        if self._kept is None:
+            yield from read_file(self._source, self._job.format, self._expected)
+        else:
+            yield from self._kept
+
+    def convert(self, batch: TextBatch, import_id: int) -> Rows:
+        """Takes the batches in order. It may run on another thread than `text`."""
+        is_new = batch.index == self._next_index
+        self._next_index += is_new
+        values = {"job": self._job.name, "table": self._job.table, **self._source.values, "import_id": import_id}
+        with self._checking_plan():
+            rows = self._conversion.rows(batch, [values], [len(batch)], self._watching and is_new and batch.index > 0)
+        if self._trailer and is_new:
+            self._trailer.add(batch)
+        return rows
+
+    def finish(self) -> dict[str, Any]:
+        """The checks that need the whole file. Gives what the job's later files should know."""
+        if self._watching:
+            with self._checking_plan():
+                self._conversion.check_plan()
+        if self._trailer and self._trailer.problem:
+            raise self._trailer.problem
+        return self._conversion.habits()
+
+    def describe(self) -> dict[str, Any]:
+        layout = self._layout
+        found: dict[str, Any] = {"type": layout.type, "header": layout.header, "skip": layout.skip}
+        if layout.type == "csv":
+            found |= {"delimiter": layout.delimiter, "quote": layout.quote, "escape": layout.escape}
+        found |= {"sheet": layout.sheet} if layout.type == "excel" else {"encoding": self._job.format.encoding}
+        feeds = {feed.name: feed for feed in self._conversion.feeds}
+        columns = []
+        for column in self.columns:
+            if feed := feeds.get(column.name):
+                origin = None if feed.field is None else layout.names[feed.field] or feed.field + 1
+                source = {"value": feed.rule.value} if origin is None else {"from": origin}
+                columns.append({"name": column.name, "type": str(column.type), **source})
+        fed = {feed.field for feed in feeds.values()}
+        ignored = [name for at, name in enumerate(layout.names) if name and at not in fed]
+        return {"layout": found, "columns": columns, "ignored": ignored}
+
+    @contextmanager
+    def _checking_plan(self) -> Iterator[None]:
+        try:
+            yield
+        except (PlanChanged, Unsettled):
+            raise NeedsSurvey from None

@@ -1,0 +1,47 @@
+"""Many small files of one layout, parsed and converted as one, since each call to Arrow has a fixed cost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from agent.config.job import Job
+from agent.load.conversion import Conversion
+from agent.load.mapping import expected_header
+from agent.model.batches import Source, Target
+from agent.model.columns import Column
+from agent.model.errors import FileError
+from agent.read.joined import read_joined
+
+
+@dataclass(frozen=True, slots=True)
+class Together:
+    columns: list[Column]
+    data: pa.RecordBatch
+    counts: list[int]  # rows of each file
+    habits: dict[str, Any]
+
+
+def read_together(sources: Sequence[Source], job: Job, target: Target, import_ids: Sequence[int]) -> Together | None:
+    """What reading each file in turn would give; or None if anything is unusual, and each must be read alone."""
+    if target.table is None or not sources:
+        return None
+    try:
+        joined = read_joined(sources, job.format, expected_header(job, target))
+        if joined is None:
+            return None
+        batch, counts, first_lines = joined
+        conversion = Conversion(batch.layout, job, target)
+        conversion.see(batch)
+        conversion.settle()
+        # One file's values must not settle the spelling of another's.
+        if conversion.table != target.table or conversion.planner.leaned_on_file:
+            return None
+        shared = {"job": job.name, "table": job.table}
+        files = [{**shared, **source.values, "import_id": id} for source, id in zip(sources, import_ids, strict=True)]
+        rows = conversion.rows(replace(batch, lines=batch.lines - np.repeat(first_lines, counts)), files, counts)
+    except FileError:
+        return None
+    return None if rows.rejects else Together(conversion.columns, rows.data, counts, conversion.habits())

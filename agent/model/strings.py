@@ -1,0 +1,58 @@
+"""Arrow string arrays seen as numpy arrays, for tests and changes that cost far less than a compute kernel."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Numbers = NDArray[np.int64]
+
+
+def parts(values: pa.Array) -> tuple[NDArray[np.int32], Bytes]:
+    """Where each value starts (and the last one ends), and the bytes of them all."""
+    _, offsets, data = values.buffers()
+    if not len(values) or data is None:
+        return np.zeros(len(values) + 1, np.int32), np.empty(0, np.uint8)
+    starts = np.frombuffer(offsets, np.int32, len(values) + 1, values.offset * 4)
+    first = int(starts[0])
+    return starts - first if first else starts, np.frombuffer(data, np.uint8, int(starts[-1]) - first, first)
+
+
+def from_parts(offsets: NDArray[np.integer], data: Bytes | bytes, valid: pa.Buffer | None = None) -> pa.Array:
+    buffers = [valid, pa.py_buffer(np.ascontiguousarray(offsets, np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def with_bytes(values: pa.Array, data: Bytes) -> pa.Array:
+    """The same lengths and nulls, around other bytes."""
+    return from_parts(parts(values)[0], data, bitmap(present(values)) if values.null_count else None)
+
+
+def present(values: pa.Array) -> Mask:
+    if not values.null_count:
+        return np.ones(len(values), np.bool_)
+    bits = np.unpackbits(np.frombuffer(values.buffers()[0], np.uint8), bitorder="little")
+    return bits[values.offset : values.offset + len(values)].view(np.bool_)
+
+
+def bitmap(mask: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def true_in(flags: pa.Array) -> Mask:
+    """An Arrow boolean array as a mask, in which null is false."""
+    if not len(flags):
+        return np.zeros(0, np.bool_)
+    bits = np.unpackbits(np.frombuffer(flags.buffers()[1], np.uint8), bitorder="little")
+    return bits[flags.offset : flags.offset + len(flags)].view(np.bool_) & present(flags)
+
+
+def only(values: pa.Array, keep: Mask) -> pa.Array:
+    """Null in place of the other strings."""
+    return values if keep.all() else values.take(pa.array(np.arange(len(values)), mask=~keep))
+
+
+def quoted(value: str) -> str:
+    """A value as a message shows it."""
+    return f'"{value}"' if len(value) <= 60 else f'"{value[:57]}..."'

@@ -1,0 +1,189 @@
+"""Delimited text, a block at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from agent.config.format import Format
+from agent.model.batches import Reject
+from agent.model.errors import FileError
+from agent.model.strings import from_parts, parts
+from agent.model.text import count
+from agent.model.text_batch import Layout, TextBatch
+from agent.read.blocks import BLOCK, MAX_ROW, Blocks, line_ends
+from agent.read.dialect import find_layout
+from agent.read.framing import Frames, frame_by_lines, frame_by_pairs, swallowing_row
+from agent.read.header import Expected
+from agent.read.splitter import Splitter, Unclosed, splitter
+
+NO_TABLE = "it has no header and no rows. Have it sent again, or check format.skip and format.skip_footer"
+_BROKEN_QUOTE = 'a quote is out of place. Set format.quote = "" if quotes are plain text here, or format.escape'
+_STAND_INS = [bytes([code]) for code in (*range(31, 13, -1), *range(1, 9))]
+
+
+def read_delimited(blocks: Blocks, format: Format, expected: Expected) -> Iterator[TextBatch]:
+    data = blocks.next()
+    found = find_layout(data, format, expected)
+    if not found:
+        raise FileError(NO_TABLE)
+    layout, start = found
+    blocks.line += len(line_ends(data[:start]))
+    # Each column of each batch has a fixed cost, so a wide file gets larger blocks.
+    blocks.size = min(max(BLOCK, len(layout.names) * (BLOCK >> 6)), 3 * BLOCK)
+    parser = Parser(layout, format)
+    data = data[start:]
+    while True:
+        batch, line_count, rest = parser.parse(data, blocks.line)
+        blocks.line += line_count
+        if rest and (blocks.ended or len(rest) > MAX_ROW):
+            where = "the file ends" if blocks.ended else f"{MAX_ROW >> 20} MB, the limit for a row"
+            raise FileError(
+                f"line {blocks.line} opens a quote that is not closed before {where}. The file may be cut short; "
+                'if quotes are plain text in it, set format.quote = ""'
+            )
+        yield batch
+        if blocks.ended:
+            return
+        blocks.hand_back(rest)
+        data = blocks.next()
+
+
+def split_line(line: bytes, layout: Layout) -> list[str]:
+    split = splitter((layout.delimiter or ",").encode(), layout.quote.encode(), layout.escape.encode())
+    try:
+        fields = split.split(line, 0)[0]
+    except Unclosed:
+        fields = None
+    return [field.decode().strip() for field in fields or [line]]
+
+
+class Parser:
+    def __init__(self, layout: Layout, format: Format) -> None:
+        self._layout, self._format = layout, format
+        self._width = len(layout.names) + layout.spare
+        # Rows may leave off the nameless fields that a trailing delimiter adds to the header.
+        self._least = max((at + 1 for at, name in enumerate(layout.names) if name), default=len(layout.names))
+        self._names = [str(position) for position in range(self._width)]
+        self._as_text = csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(self._names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        )
+
+    def parse(self, data: bytes, first_line: int) -> tuple[TextBatch, int, bytes]:
+        """The block's rows, how many lines they take, and the start of a row that ends in a later block."""
+        delimiter = (self._layout.delimiter or "").encode()
+        mark = delimiter if len(delimiter) == 1 else _stand_in(data)  # Arrow's delimiter is one byte
+        swapped = len(delimiter) > 1
+        if swapped:
+            data = data.replace(delimiter, mark)
+        split = splitter(mark, self._layout.quote.encode(), self._layout.escape.encode())
+        ends = line_ends(data)
+        if len(data) > MAX_ROW and (lengths := np.diff(ends, prepend=0)).max() > MAX_ROW:
+            line = first_line + int(lengths.argmax())
+            raise FileError(f"line {line} is longer than {MAX_ROW >> 20} MB, which is the limit for a row")
+        frames = frame_by_pairs(data, ends, split) or frame_by_lines(data, ends, split, self._width)
+        columns, rows, uneven = self._parse_plain(data, frames, split)
+        if any(frames.lines[row + 1] - frames.lines[row] > 1 for row in uneven):
+            frames = frame_by_lines(data, ends, split, self._width)
+            columns, rows, uneven = self._parse_plain(data, frames, split)
+        bounds, lines = frames.bounds, frames.lines + first_line
+        if self._format.quote is None and (row := swallowing_row(data, frames, split, self._width)) is not None:
+            raise FileError(
+                f"lines {lines[row]} to {lines[row + 1] - 1} are either one row with line breaks in a quoted value, or "
+                'several rows with stray quotes. Set format.quote = \'"\' for the first, or "" for the second'
+            )
+
+        def restored(text: bytes) -> bytes:
+            return text.replace(mark, delimiter) if swapped else text
+
+        def text_of(row: int) -> str:
+            return restored(data[bounds[row] : bounds[row + 1]]).rstrip(b"\r\n").decode()
+
+        odd = frames.odd | {row: split.split(data, int(bounds[row]))[0] for row in uneven}
+        rejects, mended = [], {}
+        for row, fields in sorted(odd.items()):
+            if fields is not None and not any(field.strip() for field in fields):
+                continue
+            if problem := self._problem(fields):
+                rejects.append(Reject(int(lines[row]), None, problem, text_of(row)))
+            elif fields:
+                mended[row] = (fields + [b""] * self._width)[: self._width]
+        if mended:
+            rows = np.concatenate((rows, list(mended)))
+            order = np.argsort(rows, kind="stable")
+            added = (
+                pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*mended.values(), strict=True)
+            )
+            columns = [pa.concat_arrays(pair).take(order) for pair in zip(columns, added, strict=True)]
+            rows = rows[order]
+        if swapped:
+            columns = [
+                pc.replace_substring(column, mark, delimiter) if mark[0] in parts(column)[1] else column
+                for column in columns
+            ]
+        batch = TextBatch(self._layout, columns, lines[rows], lambda index: text_of(rows[index]), rejects)
+        return batch, int(frames.lines[-1]), restored(data[bounds[-1] :])
+
+    def _parse_plain(self, data: bytes, frames: Frames, split: Splitter) -> tuple[list[pa.Array], Any, list[int]]:
+        """The columns that Arrow finds, the rows that are in them, and the rows with another number of fields."""
+        rows = np.arange(len(frames.bounds) - 1)
+        plain = pa.py_buffer(data)[: int(frames.bounds[-1])]
+        if frames.odd:
+            rows = np.delete(rows, list(frames.odd))
+        if not len(rows):
+            return [pa.array([], pa.string())] * self._width, rows, []
+        if frames.odd or data.startswith(b"\xef\xbb\xbf"):
+            # Each row ends in one LF, or a CR and a later blank line's LF would join as one break.
+            texts = pc.ascii_rtrim(from_parts(frames.bounds, data).take(rows), "\r\n")
+            plain = pa.py_buffer(parts(pc.binary_join_element_wise(texts, "", "\n"))[1])
+        uneven: list[int] = []
+
+        def note(row: Any) -> str:
+            uneven.append(row.number - 1)
+            return "skip"
+
+        def read(handler: Any) -> pa.Table:
+            options = csv.ParseOptions(
+                delimiter=split.delimiter.decode(),
+                quote_char=split.quote.decode() or False,
+                escape_char=split.escape.decode() or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=handler,
+            )
+            reading = csv.ReadOptions(use_threads=False, block_size=plain.size + 1, column_names=self._names)
+            return csv.read_csv(pa.BufferReader(plain), reading, options, self._as_text)
+
+        try:
+            table = read(note)
+        except pa.ArrowInvalid as error:
+            raise FileError(f"it cannot be read as delimited text ({error}). Check [format]") from None
+        if table.num_rows + len(uneven) != len(rows):
+            raise FileError("its rows cannot be told apart. Check format.delimiter, format.quote and format.escape")
+        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        return columns, np.delete(rows, uneven) if uneven else rows, rows[uneven].tolist()
+
+    def _problem(self, fields: list[bytes] | None) -> str | None:
+        if fields is None:
+            return _BROKEN_QUOTE
+        wanted = len(self._layout.names)
+        if len(fields) > self._width:
+            advice = "Quote values that hold the delimiter, or set format.delimiter"
+        elif len(fields) < self._least and self._format.short_rows == "reject":
+            advice = 'Set format.short_rows = "pad" to fill it with nulls, or format.skip_footer if it is a footer'
+        else:
+            return None
+        return f"the row has {count(len(fields), 'field')} instead of {wanted}. {advice}"
+
+
+def _stand_in(data: bytes) -> bytes:
+    for mark in _STAND_INS:
+        if mark not in data:
+            return mark
+    raise FileError("it is a binary file, not text. Have it sent again")

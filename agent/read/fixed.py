@@ -1,0 +1,89 @@
+"""Fixed-width text. Widths count characters, not bytes."""
+
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+
+from agent.config.format import Format
+from agent.model.batches import Reject
+from agent.model.errors import FileError
+from agent.model.strings import from_parts
+from agent.model.text_batch import Layout, TextBatch
+from agent.read.blocks import Blocks, line_ends
+from agent.read.cells import trimmed
+from agent.read.delimited import NO_TABLE
+from agent.read.header import SAMPLE_ROWS, Expected, find_start
+
+
+def cut_line(line: bytes, format: Format) -> list[str]:
+    text = line.decode()
+    return [text[start:end].strip() for start, end in pairwise([0, *accumulate(format.widths or ())])]
+
+
+def read_fixed(blocks: Blocks, format: Format, expected: Expected) -> Iterator[TextBatch]:
+    data = blocks.next()
+    bounds = [0, *line_ends(data).tolist()]
+    skip = format.skip or 0
+    rows = [cut_line(data[start:end], format) for start, end in pairwise(bounds[skip : skip + SAMPLE_ROWS])]
+    if not any(map(any, rows)):
+        raise FileError(NO_TABLE)
+    # A title is cut into cells like any line, so only known names or `skip` can pass over it.
+    start = find_start(rows, format, expected)
+    if not start.known:
+        start = find_start(rows, format.model_copy(update={"skip": skip}), expected)
+    names = tuple(rows[start.row]) if start.header else ("",) * len(rows[0])
+    layout = Layout("fixed", names, start.header, skip + start.row)
+    first = layout.skip + start.header
+    if start.header and first + 1 < len(bounds) and not data[bounds[first] : bounds[first + 1]].strip(b"-= \r\n"):
+        first += 1  # the rule under a report's header
+    blocks.line += first
+    data = data[bounds[first] :]
+    while True:
+        yield _cut_block(data, blocks, layout, format)
+        if blocks.ended:
+            return
+        data = blocks.next()
+
+
+def _cut_block(data: bytes, blocks: Blocks, layout: Layout, format: Format) -> TextBatch:
+    codes = np.frombuffer(data, np.uint8)
+    bounds = np.concatenate(([0], line_ends(data)))
+    lines = np.arange(len(bounds) - 1) + blocks.line
+    blocks.line += len(lines)
+    starts, ends = bounds[:-1], bounds[1:] - 1
+    ends -= (ends > starts) & (codes[ends - 1] == 13) & (codes[ends] == 10)
+    edges = np.array([0, *accumulate(format.widths or ())])
+    cuts = starts[:, None] + edges
+    lengths = ends - starts
+    if not data.isascii():
+        # Each continuation byte before a cut moves that cut on by one.
+        extra = np.flatnonzero(codes.view(np.int8) < -64)
+        line = np.searchsorted(starts, extra, "right") - 1
+        per_line = np.bincount(line, minlength=len(lines))
+        earlier = np.arange(len(extra)) - (np.cumsum(per_line) - per_line)[line]
+        edge = np.searchsorted(edges, extra - starts[line] - earlier)
+        moved = np.bincount(line * (len(edges) + 1) + edge, minlength=len(lines) * (len(edges) + 1))
+        cuts += moved.reshape(-1, len(edges) + 1).cumsum(axis=1)[:, :-1]
+        lengths -= per_line
+    np.minimum(cuts, ends[:, None], out=cuts)
+
+    def text_of(row: int) -> str:
+        return data[starts[row] : ends[row]].decode()
+
+    rejects = []
+    keep = np.ones(len(lines), np.bool_)
+    is_short = (lengths <= edges[-2]) & (format.short_rows == "reject")
+    for row in np.flatnonzero(is_short | (lengths > edges[-1])).tolist():
+        if is_short[row] or data[cuts[row, -1] : ends[row]].strip():
+            keep[row] = False
+            advice = 'Set format.short_rows = "pad" to fill it with nulls' if is_short[row] else "Check format.widths"
+            reason = f"the row has {lengths[row]} characters instead of {edges[-1]}. {advice}"
+            if text_of(row).strip():
+                rejects.append(Reject(int(lines[row]), None, reason, text_of(row)))
+    rows = np.flatnonzero(keep)
+    cells = from_parts(np.append(cuts.ravel(), len(data)), data)
+    columns = [pc.take(cells, rows * len(edges) + at, boundscheck=False) for at in range(len(edges) - 1)]
+    columns = [trimmed(column, always=True) for column in columns]
+    return TextBatch(layout, columns, lines[rows], lambda index: text_of(rows[index]), rejects)

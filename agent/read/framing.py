@@ -1,0 +1,83 @@
+"""Where each row of a delimited block begins and ends.
+
+Arrow's parser forgives broken quotes by dropping them or by joining lines, and tells no line numbers. So the rows are
+found here first, and Arrow gets only those that it cannot misread.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow.compute as pc
+
+from agent.model.strings import Numbers, from_parts, true_in
+from agent.read.splitter import Splitter, Unclosed
+
+
+@dataclass(slots=True)
+class Frames:
+    bounds: Numbers  # where each row starts, and then where the last one ends
+    lines: Numbers  # the same, in lines from the block's start
+    odd: dict[int, list[bytes] | None] = field(default_factory=dict)  # rows that are not for Arrow; None if broken
+
+
+def frame_by_pairs(data: bytes, ends: Numbers, split: Splitter) -> Frames | None:
+    """The usual case, in which every quote opens a field, closes one or is doubled."""
+    if split.escape and split.escape in data:
+        return None
+    bounds, lines = np.concatenate(([0], ends)), np.arange(len(ends) + 1)
+    if not split.quote or split.quote not in data:
+        return Frames(bounds, lines)
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == split.quote[0])
+    borders = np.zeros(256, np.bool_)
+    borders[list(split.delimiter + split.quote + b"\r\n")] = True
+    # Before a quote at the very start, -1 wraps round to the block's last line break.
+    if not (borders.take(codes.take(quotes[::2] - 1)).all() and borders.take(codes.take(quotes[1::2] + 1)).all()):
+        return None
+    outside = np.searchsorted(quotes, bounds) & 1 == 0
+    return Frames(bounds, lines) if outside.all() else Frames(bounds[outside], lines[outside])
+
+
+def frame_by_lines(data: bytes, ends: Numbers, split: Splitter, width: int) -> Frames:
+    """Any block. A line with a broken quote is one row, and does not take its neighbours along."""
+    bounds = np.concatenate(([0], ends))
+    is_plain = true_in(pc.match_substring_regex(from_parts(bounds, data), split.plain_line))
+    starts_row = np.ones(len(bounds), np.bool_)
+    odd: dict[int, list[bytes] | None] = {}
+    for line in np.flatnonzero(~is_plain).tolist():
+        if not starts_row[line]:
+            continue
+        try:
+            fields, end = split.split(data, int(bounds[line]))
+        except Unclosed:
+            starts_row[line + 1 :] = False
+            break
+        if fields is not None and end > bounds[line + 1]:
+            following = data[bounds[line + 1] : end].splitlines()
+            if len(fields) != width and all(text.count(split.delimiter) == width - 1 for text in following if text):
+                fields = None
+            else:
+                starts_row[line + 1 : line + 1 + len(following)] = False
+        odd[line] = fields
+    lines = np.flatnonzero(starts_row)
+    return Frames(
+        bounds[lines], lines, dict(zip(np.searchsorted(lines, list(odd)).tolist(), odd.values(), strict=True))
+    )
+
+
+def swallowing_row(data: bytes, frames: Frames, split: Splitter, width: int) -> int | None:
+    """The first row that reads as well as several rows, with one stray quote in the first and one in the last."""
+    spans = np.diff(frames.lines)
+    long = np.flatnonzero(spans > 1)
+    if width < 2 or not len(long):
+        return None
+    marks = np.searchsorted(np.flatnonzero(np.frombuffer(data, np.uint8) == split.delimiter[0]), frames.bounds)
+    for row in long[np.diff(marks)[long] == spans[long] * (width - 1)].tolist():
+        text = data[frames.bounds[row] : frames.bounds[row + 1]]
+        lines = [line.split(split.delimiter) for line in text.splitlines()]
+        if text.count(split.quote) != 2 or any(len(fields) != width for fields in lines):
+            continue
+        has_numbers = any(all(cell[:1].isdigit() for cell in column) for column in zip(*lines, strict=True))
+        if has_numbers or (len(lines) > 2 and split.delimiter + b" " not in text):
+            return int(row)
+    return None

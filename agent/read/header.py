@@ -1,0 +1,166 @@
+"""Which of a file's first rows is the header, if any is."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agent.config.format import Format
+from agent.model.columns import name_key
+from agent.model.errors import FileError
+
+SAMPLE_ROWS = 80
+MAX_TITLES = 50
+MAX_FIELDS = 4096
+Row = Sequence[str]
+_CELL = re.compile(
+    r"(?P<date>(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
+    r"(?:[ T:]\d.*| ?[ap]m)?)"
+    r"|(?P<number>[-+(−$€£¥ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[-)$€£¥% ]*)"
+    r"|(?P<flag>true|false)|(?P<id>[0-9a-f]{8}-[-0-9a-f]{27}|\S+@\S+\.\w+)",
+    re.IGNORECASE,
+)
+_TITLE = re.compile(r"^#|:|\d|\S+ \S+ \S+")
+
+
+@dataclass(frozen=True, slots=True)
+class Expected:
+    """What the job's table and earlier files say of the header."""
+
+    names: frozenset[str] = frozenset()  # each as `name_key` gives it
+    headerless: bool = False
+
+    def matches(self, row: Row) -> int:
+        """How many of the row's cells are expected names, if enough are for it to be the header. Else 0."""
+        cells = [cell for cell in row if cell]
+        known = len({name_key(cell) for cell in cells} & self.names)
+        return known if known * 2 > min(len(cells), len(self.names)) else 0
+
+
+class Start(NamedTuple):
+    row: int  # the index of the header, or of the first row
+    header: bool
+    known: int = 0  # how many of its names were expected
+
+
+def cell_kind(cell: str) -> str | None:
+    """Roughly what a cell holds: a date, number, flag, id or word."""
+    found = _CELL.fullmatch(cell) if len(cell) < 80 else None
+    return found.lastgroup if found else "word" if cell else None
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths, key=lambda width: (widths[width] * (2 if width > 1 else 1), width), default=0)
+
+
+def find_start(rows: Sequence[Row], format: Format, expected: Expected) -> Start:
+    """`rows` have trimmed cells, begin after `skip` if that is set, and are not all blank."""
+    filled = [index for index, row in enumerate(rows) if any(row)]
+    candidates = filled[: 1 if format.skip is not None else MAX_TITLES]
+    if format.header is not False and expected.names:
+        for index in candidates:
+            known = expected.matches(rows[index])
+            if known > 1 or (
+                known and index == filled[0] and all(rows[index]) and len(rows[index]) == usual_width(rows)
+            ):
+                return Start(index, True, known)
+    first = _after_titles(rows, candidates)
+    if format.header is not None:
+        return Start(first, format.header)
+    if any(name_key(cell) in expected.names for cell in rows[first]):
+        return Start(first, True)
+    unlike, alike = _contrast(rows[first], rows[first + 1 :])
+    if unlike or alike:
+        return Start(first, unlike >= alike and not (alike and expected.headerless))
+    return Start(first, not expected.headerless)
+
+
+def field_names(rows: Sequence[Row], start: Start) -> tuple[tuple[str, ...], int]:
+    """A name for each field, and how many empty fields follow them in the rows."""
+    body = [row for row in rows[start.row + start.header :] if any(row)]
+    width = usual_width(body)
+    names = tuple(rows[start.row]) if start.header else ("",) * width
+    if len(names) > MAX_FIELDS:
+        raise FileError(f"it has {len(names):,} columns, and the limit is {MAX_FIELDS:,}. Check format.delimiter")
+    is_trailing = width > len(names) and not any(any(row[len(names) :]) for row in body if len(row) == width)
+    return names, width - len(names) if is_trailing else 0
+
+
+def _contrast(row: Row, below: Sequence[Row]) -> tuple[int, int]:
+    """In how many columns the row is unlike the values below it, and in how many it is such a value."""
+    unlike = alike = 0
+    below = [other for other in below if any(other)][:12]
+    for position, cell in enumerate(row[:60]):
+        cells = [other[position] for other in below if position < len(other) and other[position]]
+        kind = cell_kind(cell)
+        usual = Counter(map(cell_kind, cells)).most_common(1)[0][0] if cells else kind
+        if kind is None or usual == "word":
+            continue
+        heads_a_year = _is_year(cell) and sum(map(_is_year, row)) > 1 and cells and not any(map(_is_year, cells))
+        if kind != usual or heads_a_year:
+            unlike += 1
+        else:
+            alike += 1
+    return unlike, alike
+
+
+def _is_year(cell: str) -> bool:
+    return len(cell) == 4 and "1900" <= cell <= "2100"
+
+
+def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
+    """A line is passed over only on evidence that it is a title, because a row passed over is a row lost."""
+    width = usual_width(rows[candidates[0] :])
+    used = max((sum(map(bool, row)) for row in rows if len(row) == width), default=1)
+    for index in candidates[1:]:
+        above = [row for row in rows[:index] if any(row)]
+        row, below = rows[index], rows[index + 1 :]
+        cells = [cell for cell in row if cell]
+        is_set_apart = not any(rows[index - 1]) and (not below or any(below[0]))
+        if len(cells) * 2 <= used or len(row) < width - 1 or (len(cells) == 1 and used > 1):
+            continue
+        if all(len(title) == 1 < width for title in above) and len(row) >= width:
+            if _is_caption(row, below):
+                continue
+            return index
+        unlike, alike = _contrast(row, below)
+        if alike > unlike:
+            break
+        if _is_caption(row, below):
+            continue
+        if all(_is_title(title, row, below, unlike > 0, is_set_apart) for title in above):
+            return index
+    return candidates[0]
+
+
+def _is_caption(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row of the table's own width is still part of the title: `Exported:,2027-01-04`."""
+    following = [other for other in below if any(other)]
+    if not following or not any(map(_TITLE.search, row)):
+        return False
+    is_followed_by_names = all(cell_kind(cell) == "word" for cell in following[0])
+    unlike, alike = _contrast(following[0], following[1:])
+    if not is_followed_by_names or alike:
+        return False
+    is_marked = row[0].endswith(":") or ": " in row[0] or (not any(below[0]) and len(below) > 2 and any(below[2]))
+    return bool(unlike) and is_marked
+
+
+def _is_title(row: Row, header: Row, below: Sequence[Row], header_stands_out: bool, is_set_apart: bool) -> bool:
+    cells = [cell for cell in row if cell]
+    reads_as_title = any(map(_TITLE.search, cells))
+    if _contrast(row, below)[1] and len(row) == len(header):
+        return header_stands_out and (is_set_apart or row[0].endswith(":"))
+    if len(header) == 1:
+        return (is_set_apart and (header_stands_out or reads_as_title)) or (header_stands_out and reads_as_title)
+    if len(cells) == 1 and row[0]:
+        return header_stands_out or is_set_apart or reads_as_title or len(header) > 2
+    if len(cells) < sum(map(bool, header)) or len(row) != len(header):
+        return (
+            is_set_apart
+            or (header_stands_out and (reads_as_title or len(cells) < len(header)))
+            or (reads_as_title and len(cells) * 2 <= len(header))
+        )
+    return header_stands_out and (is_set_apart or row[0].endswith(":") or ": " in row[0] or row[0].startswith("# "))
