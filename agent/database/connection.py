@@ -58,6 +58,7 @@ class Connection:
             raise Busy
 
     async def commit(self) -> None:
+        await self.flavor.before_commit(self)
         await self.driver.commit()  # no deadline: deferred constraints are checked here
         await self.flavor.after_transaction(self)
 
@@ -66,7 +67,7 @@ class Connection:
         await self.flavor.after_transaction(self)
 
     async def ping(self) -> None:
-        await self.fetch(sa.select(sa.literal_column("1")))
+        await self.flavor.ping(self)
 
     async def promptly(self, answer: Awaitable[T]) -> T:
         seconds = self.address.lock_timeout + _ANSWER_SECONDS

@@ -23,6 +23,17 @@ def key(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "surrogatepass")).hexdigest()[:32]
 
 
+class _Moment(Declared):
+    cache_ok = False
+
+    def __init__(self, flavor: Flavor) -> None:
+        super().__init__(flavor.ledger_moment)
+        self._flavor = flavor
+
+    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return self._flavor.read_moment(column)
+
+
 class Tables:
     def __init__(self, flavor: Flavor, schema: str | None) -> None:
         self.exist = True
@@ -30,7 +41,7 @@ class Tables:
         metadata = sa.MetaData()
         text, moment, digest, word = (
             Declared(flavor.ledger_text),
-            Declared(flavor.ledger_moment),
+            _Moment(flavor),
             sa.String(32),
             sa.String(20),
         )
@@ -174,6 +185,7 @@ async def _create(connection: Connection, tables: Tables) -> None:
         await connection.execute(sa.schema.CreateTable(table))
         for index in sorted(table.indexes, key=lambda index: str(index.name)):
             await connection.execute(sa.schema.CreateIndex(index))
+        await flavor.finish_ledger_table(connection, table)
         if table is tables.imports:
             await flavor.make_id_source(connection, table)
     await connection.execute(sa.insert(tables.version).values(version=VERSION))

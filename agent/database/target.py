@@ -54,9 +54,11 @@ class TargetTable:
                     await self._flavor.widen_column(self._connection, self.place, old, column)
         await self._describe(to_write=False)
 
-    async def drop(self) -> None:
-        await self._connection.execute(f"DROP TABLE {self._flavor.full_name(self.place)}", slow=True)
-        self.shape = None
+    async def drop_if_empty(self) -> None:
+        count = sa.select(sa.func.count()).select_from(table_at(self.place, []))
+        if not await self._connection.scalar(count, slow=True):
+            await self._connection.execute(f"DROP TABLE {self._flavor.full_name(self.place)}", slow=True)
+            self.shape = None
 
     async def empty(self) -> None:
         # Not TRUNCATE: readers with an older snapshot would see no rows, and on some databases it commits.
@@ -110,8 +112,10 @@ class TargetTable:
             )
         if self.place.schema:
             await flavor.make_schema(self._connection, self.place.schema)
-        parts = [f"{flavor.quote(column.name)} {flavor.type_sql(column.type)}" for column in wanted.columns]
+        parts = [flavor.column_sql(column, column.name in key_columns) for column in wanted.columns]
         if key_columns:
             name = flavor.quote(f"agent_key_{key(self.name)[:16]}")
             parts.append(f"CONSTRAINT {name} UNIQUE ({', '.join(map(flavor.quote, key_columns))})")
-        await self._connection.execute(f"CREATE TABLE {flavor.full_name(self.place)} ({', '.join(parts)})")
+        await self._connection.execute(
+            f"CREATE TABLE {flavor.full_name(self.place)} ({', '.join(parts)}){flavor.table_options}"
+        )

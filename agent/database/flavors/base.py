@@ -37,15 +37,16 @@ class Declared(sa.types.UserDefinedType[Any]):
 
 
 class Flavor(ABC):
-    transactional_ddl: ClassVar[bool] = True  # False where CREATE and ALTER commit by themselves
+    transactional_ddl = True  # False where CREATE and ALTER commit by themselves
     named_locks: ClassVar[bool] = False  # False: one transaction writes at a time
     checks_stage: ClassVar[bool] = False  # count and sum what was staged before it moves
     max_name_bytes: ClassVar[int] = 63
     max_columns: ClassVar[int] = 1000
     type_names: ClassVar[dict[Kind, str]]
     # The ledger's columns: long text, and a moment in UTC.
-    ledger_text: ClassVar[str] = "TEXT"
-    ledger_moment: ClassVar[str] = "TIMESTAMP"
+    ledger_text = "TEXT"
+    ledger_moment = "TIMESTAMP"
+    table_options: ClassVar[str] = ""  # follow the columns of a new target table
 
     def __init__(self, dialect: sa.Dialect) -> None:
         self.dialect = dialect
@@ -53,6 +54,13 @@ class Flavor(ABC):
     async def prepare(self, connection: "Connection") -> None:
         """Sets up a new session."""
         return
+
+    async def ping(self, connection: "Connection") -> None:
+        await connection.fetch("SELECT 1")
+
+    def read_moment(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        """Selects a `ledger_moment` so that it arrives in UTC, or with its offset."""
+        return column
 
     # Names and types
 
@@ -84,6 +92,9 @@ class Flavor(ABC):
             return f"DECIMAL({type.precision},{type.scale or 0})"
         return self.type_names[type.kind]
 
+    def column_sql(self, column: Column, is_key: bool) -> str:
+        return f"{self.quote(column.name)} {self.type_sql(column.type)}"
+
     # Changing tables
 
     async def make_schema(self, connection: "Connection", schema: str) -> None:
@@ -91,7 +102,7 @@ class Flavor(ABC):
         return
 
     async def add_column(self, connection: "Connection", place: Place, column: Column) -> None:
-        added = f"{self.quote(column.name)} {self.type_sql(column.type)}"
+        added = self.column_sql(column, is_key=False)
         await connection.execute(f"ALTER TABLE {self.full_name(place)} ADD {added}", slow=True)
 
     async def widen_column(self, connection: "Connection", place: Place, old: Column, new: Column) -> None:
@@ -105,6 +116,10 @@ class Flavor(ABC):
         """Takes the lock of this name (32 hex digits) until the transaction ends; False if someone else has it."""
         return True
 
+    async def before_commit(self, connection: "Connection") -> None:
+        """Raises if the transaction is no longer the one that took the lock."""
+        return
+
     async def after_transaction(self, connection: "Connection") -> None:
         """Frees what a commit or rollback does not, such as a session's locks and stages."""
         return
@@ -116,6 +131,10 @@ class Flavor(ABC):
 
     async def make_id_source(self, connection: "Connection", ledger: sa.Table) -> None:
         """Creates whatever `next_ids` draws from, beside a new ledger."""
+        return
+
+    async def finish_ledger_table(self, connection: "Connection", table: sa.Table) -> None:
+        """Sets the options of one of the ledger's tables, just made."""
         return
 
     def savepoint_sql(self) -> tuple[str, str, str | None]:
@@ -151,6 +170,6 @@ class Flavor(ABC):
 
     def update_from(
         self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]
-    ) -> sa.Update:
+    ) -> sa.Update | str:
         """Sets columns of the target's rows from the staged rows that they match."""
         return sa.update(target).values(values).where(matches)

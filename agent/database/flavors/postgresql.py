@@ -89,6 +89,10 @@ class PostgreSQL(Flavor):
         calls = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in settings.items())
         self._version = int(await connection.scalar(f"SELECT current_setting('server_version_num'), {calls}"))
 
+    def read_moment(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        # The ODBC driver gives the session's local time, and drops the offset.
+        return sa.func.timezone(sa.literal_column("'UTC'"), column) if self._textual else column
+
     def literal(self, text: str) -> str:
         # Escapes, so that the value is safe within a $$ body too, whatever standard_conforming_strings says.
         return "E'" + re.sub(r"[\\'$]", lambda found: f"\\x{ord(found[0]):02x}", text) + "'"

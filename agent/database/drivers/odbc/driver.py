@@ -1,0 +1,165 @@
+"""The `Driver` for every ODBC database."""
+
+import re
+import struct
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone
+from typing import Any
+
+import pyarrow as pa
+import pyodbc
+
+from agent.database.drivers.base import Place, Result, Row
+from agent.database.drivers.odbc import failures
+from agent.database.drivers.odbc.batching import Batching
+from agent.database.drivers.odbc.session import Session
+from agent.model.columns import Column
+from agent.model.errors import AgentError
+
+_CHUNK_ROWS = 2000
+_DATETIMEOFFSET = -155
+_COMMENT = r"--[^\n]*|/\*.*?\*/"
+
+
+@dataclass(frozen=True, slots=True)
+class Habits:
+    """What differs from one database's driver to the next."""
+
+    batching: Batching
+    sort: Callable[[failures.Failure, str], AgentError]
+    statements: Callable[[str], Iterable[str]] = lambda script: [script]  # cuts up what a driver cannot run whole
+    moment_suffix: str | None = ""  # follows a UTC time that is sent as text; None: it is sent as a timestamp
+    begin: str | None = None  # a statement, where ODBC's own way to begin will not do
+    narrow: bool = False  # text travels as UTF-8, not UTF-16
+    declares_cursors: bool = False  # otherwise the driver would hold a whole result in memory
+
+
+class OdbcDriver:
+    def __init__(self, session: Session, habits: Habits, quote: Callable[[str], str]) -> None:
+        self.name = session.source.name
+        self.session = session
+        self._habits = habits
+        self._quote = quote
+        self._companion: OdbcDriver | None = None
+        session.sort = habits.sort
+
+    async def prepare(self) -> None:
+        def set_up(cursor: pyodbc.Cursor) -> None:
+            connection = cursor.connection
+            connection.add_output_converter(_DATETIMEOFFSET, _datetimeoffset)
+            if self._habits.narrow:
+                connection.setencoding("utf-8", pyodbc.SQL_CHAR)
+                for type in (pyodbc.SQL_CHAR, pyodbc.SQL_WCHAR):
+                    connection.setdecoding(type, "utf-8", pyodbc.SQL_CHAR)
+            else:
+                connection.setdecoding(pyodbc.SQL_CHAR, "utf-16le", pyodbc.SQL_WCHAR)
+
+        await self.session.use_cursor(set_up)
+
+    async def companion(self) -> "OdbcDriver":
+        """A second connection, for what must commit while this one's transaction is open."""
+        if self._companion:
+            try:
+                await self._companion.session.use_cursor(lambda cursor: cursor.tables("agent").fetchall())
+            except AgentError:  # it was dropped while it idled
+                await self._companion.close()
+                self._companion = None
+        if not self._companion:
+            self._companion = OdbcDriver(await Session.open(self.session.source), self._habits, self._quote)
+            await self._companion.prepare()
+        return self._companion
+
+    async def run(self, sql: str, parameters: Sequence[Any]) -> Result:
+        return await self.session.run(sql, [self._bindable(value) for value in parameters])
+
+    async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
+        await self.session.run_many(sql, [[self._bindable(value) for value in row] for row in rows])
+
+    async def script(self, sql: str) -> None:
+        for statement in self._habits.statements(sql):
+            await self.session.run(statement)
+
+    async def stream(self, sql: str) -> AsyncGenerator[tuple[list[str], list[Row]], None]:
+        def first_chunk(cursor: pyodbc.Cursor) -> tuple[list[str], list[Row]]:
+            cursor.execute(sql)
+            while not cursor.description:
+                if not cursor.nextset():
+                    return [], []
+            return next_chunk(cursor)
+
+        def next_chunk(cursor: pyodbc.Cursor) -> tuple[list[str], list[Row]]:
+            return [column[0] for column in cursor.description], list(map(tuple, cursor.fetchmany(_CHUNK_ROWS)))
+
+        await self.begin()  # and never committed: a query changes nothing
+        if self._habits.declares_cursors:
+            await self.session.run(f"DECLARE agent_rows NO SCROLL CURSOR FOR {sql}")
+            sql = f"FETCH {_CHUNK_ROWS} FROM agent_rows"
+        names, rows = await self.session.use_cursor(first_chunk)
+        yield names, rows
+        while len(rows) == _CHUNK_ROWS:
+            names, rows = await self.session.use_cursor(first_chunk if self._habits.declares_cursors else next_chunk)
+            yield names, rows
+        await self.session.use_cursor(lambda cursor: names and all(iter(cursor.nextset, False)))
+        await self.rollback()
+
+    async def begin(self) -> None:
+        if self._habits.begin:
+            await self.session.run(self._habits.begin)
+        else:
+            # Not a BEGIN statement: after an error that ends that transaction, each later statement would commit.
+            await self.session.use_cursor(lambda cursor: setattr(cursor.connection, "autocommit", False))
+
+    async def commit(self) -> None:
+        await self._end("COMMIT", pyodbc.Connection.commit)
+
+    async def rollback(self) -> None:
+        await self._end("ROLLBACK", pyodbc.Connection.rollback)
+
+    def encode(self, batch: pa.RecordBatch, columns: Sequence[Column]) -> Any:
+        return self._habits.batching.encode(batch, columns)
+
+    async def append(self, place: Place, columns: Sequence[Column], payloads: AsyncIterator[Any]) -> None:
+        table = ".".join(self._quote(part) for part in place if part)
+        names = ", ".join(self._quote(column.name) for column in columns)
+        await self._habits.batching.send(self.session, table, names, columns, payloads)
+
+    async def close(self) -> None:
+        await self.session.close()
+        if self._companion:
+            await self._companion.close()
+
+    async def _end(self, statement: str, call: Callable[[pyodbc.Connection], None]) -> None:
+        def end(cursor: pyodbc.Cursor) -> None:
+            call(cursor.connection)
+            cursor.connection.autocommit = True  # commits whatever is open, so only once the call has worked
+
+        if self._habits.begin:
+            await self.session.run(statement)
+        else:
+            await self.session.use_cursor(end)
+
+    def _bindable(self, value: Any) -> Any:
+        suffix = self._habits.moment_suffix
+        if isinstance(value, datetime):
+            value = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+            return value if suffix is None else value.isoformat(" ", "microseconds") + suffix
+        return value.isoformat() if isinstance(value, date) and suffix is not None else value
+
+
+def split_statements(script: str, backslash_escapes: bool = False) -> Iterator[str]:
+    """Cuts at each semicolon outside quotes and comments, unless the script is one BEGIN ... END block."""
+    comment = rf"{_COMMENT}|#[^\n]*" if backslash_escapes else _COMMENT
+    quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`""" if backslash_escapes else r"""'[^']*'|"[^"]*\""""
+    is_block = re.match(r"\s*(BEGIN|DECLARE)\b", re.sub(comment, "", script, flags=re.S), re.I)
+    for statement in [script] if is_block else re.findall(rf"(?:{comment}|{quoted}|[^;])+", script, re.S):
+        if re.sub(comment, "", statement, flags=re.S).strip():
+            yield statement.strip()
+
+
+def _datetimeoffset(stored: bytes | None) -> datetime | None:
+    if stored is None:
+        return None
+    year, month, day, hour, minute, second, nanoseconds, hours, minutes = struct.unpack("<6hI2h", stored)
+    zone = timezone(timedelta(hours=hours, minutes=minutes))
+    return datetime(year, month, day, hour, minute, second, nanoseconds // 1000, zone)

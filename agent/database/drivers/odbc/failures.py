@@ -1,0 +1,113 @@
+"""What a driver's error means. SQLSTATE alone misleads: a full disk on SQL Server is 42000, a syntax error's code."""
+
+import re
+from typing import NamedTuple
+
+from agent.database.drivers.odbc.source import GET_SQL_SERVER_DRIVER, DataSource, list_drivers
+from agent.database.errors import BadStatement, Refused, by_sqlstate
+from agent.database.flavors.sqlite import sort_error
+from agent.model.errors import AgentError, ConfigError, LoginRefused, Unreachable
+from agent.model.text import redact
+
+_DATA, _SQL, _PERMISSION, _LOCK, _OUTAGE = "22000", "42000", "42501", "55P03", "08006"
+
+
+def _states(codes: dict[str, str]) -> dict[int, str]:
+    return {int(code): state for state, some in codes.items() for code in some.split()}
+
+
+_SQL_SERVER = _states(
+    {
+        _DATA: "220 232 235 241 242 244 245 248 293 295 296 298 511 512 515 517 535 537 547 550 1946 2601 2627 2628 "
+        "3609 3616 3930 6522 8114 8115 8134 8152 8169 9803 13609",
+        _SQL: "1011 1013 1701 1702 1750 1776 1919 2705 2714 2715 2812 3701 3902 3903 3931 4104 4121 4145 4405 4406 "
+        "4902 4922 5074 6401 8116 8117 8120 8144 8145 8180",
+        _PERMISSION: "229 230 262 297 300 916 1088 2760 4834 15151 15247",
+        _LOCK: "1205 1222",
+        _OUTAGE: "233 539 596 601 605",
+    }
+)
+_MYSQL = _states(
+    {
+        _DATA: "1118 1264 1265 1292 1364 1366 1369 1406 1416 1526 1643 1644 3140 3819 4025",
+        _SQL: "1111 1288 1305 1356 1442 1471",
+        _PERMISSION: "1044 1142 1143 1227 1370",
+        _LOCK: "1205 1213",
+        _OUTAGE: "1049 1203 1226 1461",
+    }
+)
+_LOGIN = re.compile(r"login failed|authentication failed|access denied|no password supplied|no pg_hba|SSPI", re.I)
+_NO_DRIVER = re.compile(r"Can't open lib|Data source name not found|driver could not be loaded", re.I)
+
+
+class Failure(NamedTuple):
+    state: str
+    code: int  # the database's own
+    message: str
+
+
+def read(error: Exception) -> Failure:
+    """pyodbc writes `[state] [driver]message (code) (function)`, and any further records after a semicolon."""
+    state, text = map(str, error.args) if len(error.args) == 2 else ("", str(error))
+    if re.match(r"\[\w{5}\]", state):
+        state, text = text, state
+    first = re.search(r"\((-?\d+)\) \(SQL\w+(\(\w+\))?\)", text)
+    text = re.sub(r"(^|(?<=; ))\[\w{5}\] (\[[^\]]*\])*(ERROR: +)?", "", text)
+    text = re.sub(r" ?\(-?\d+\)( \(SQL\w+(\(\w+\))?\))?(?=; |$)", "", text)
+    text = re.sub(r";\s+(Error while \w+ (the query|parameters)|The statement has been terminated\.)", "", text)
+    return Failure(state, int(first[1]) if first else 0, redact(" ".join(text.replace("\0", "").split())))
+
+
+def at_connect(failure: Failure, source: DataSource, installed: list[str]) -> AgentError:
+    message = failure.message.rstrip(".")
+    if failure.state in ("IM002", "IM003") or _NO_DRIVER.search(message):
+        missing = f'the ODBC driver "{source.driver}"' if source.driver else f"the driver or DSN of {source.name}"
+        return ConfigError(
+            f"database: {missing} was not found ({message}). {list_drivers(installed)} Name one of those, or install "
+            f"the database's driver: odbc-postgresql, odbc-mariadb, or for SQL Server {GET_SQL_SERVER_DRIVER}."
+        )
+    if "certificate" in message.lower():
+        return Unreachable(
+            f"The certificate of {source.name} is not trusted: {message}. Add its authority to this machine's trusted "
+            "ones and connect by the name in it. For SQL Server, TrustServerCertificate=yes skips the check."
+        )
+    if failure.state.startswith("28") or _LOGIN.search(message):
+        return LoginRefused(
+            f"{source.name} refused the login: {message}. Check the user, database_password and the database's name."
+        )
+    advice = "Check that it is running, and `database`."
+    if "agent-" in source.text and "Adaptive Server connection failed" in message:
+        # FreeTDS reached the server, and says no more than this of a handshake that failed.
+        advice = (
+            "Most likely its certificate is not trusted, or it offers no encryption. Add ca_file=PATH to the URL and "
+            "connect by the name in the certificate; TrustServerCertificate=yes skips the check."
+        )
+    return Unreachable(f"Cannot connect to {source.name}: {message}. {advice}")
+
+
+def standard(failure: Failure, database: str) -> AgentError:
+    state = _LOCK if failure.state in ("40001", "40P01") else failure.state
+    return by_sqlstate(_SQL if state in ("37000", "07002") else state, failure.message, database)
+
+
+def sql_server(failure: Failure, database: str) -> AgentError:
+    code = failure.code
+    if code in _SQL_SERVER:
+        return by_sqlstate(_SQL_SERVER[code], failure.message, database)
+    if failure.state.startswith(("08", "40", "HYT")):
+        return by_sqlstate(_OUTAGE, failure.message, database)
+    if 50000 <= code < 2**24 or 9400 <= code < 9500:  # a trigger's own error; bad XML
+        return Refused(failure.message.rstrip("."))
+    if 100 <= code < 500:  # raised while compiling
+        return BadStatement(failure.message.rstrip("."))
+    return by_sqlstate(_OUTAGE if failure.state == _SQL else failure.state, failure.message, database)
+
+
+def mysql(failure: Failure, database: str) -> AgentError:
+    return by_sqlstate(_MYSQL.get(failure.code, failure.state), failure.message, database)
+
+
+def sqlite(failure: Failure, database: str) -> AgentError:
+    if failure.state.startswith("08") or failure.message == "interrupted":
+        return by_sqlstate(_OUTAGE, failure.message, database)
+    return sort_error(failure.message, database)

@@ -1,0 +1,78 @@
+"""Connects, asks which database answered, and picks the SQL and the batching that suit it."""
+
+import re
+import sys
+from functools import partial
+
+import pyodbc
+
+from agent.database.drivers.base import Address
+from agent.database.drivers.odbc import bulk_copy, failures
+from agent.database.drivers.odbc.batching import Batching, ParameterArrays, RowByRow, UnnestedColumns, ValuesLists
+from agent.database.drivers.odbc.driver import Habits, OdbcDriver, split_statements
+from agent.database.drivers.odbc.session import Session
+from agent.database.drivers.odbc.source import DataSource, data_source
+from agent.database.flavors import sqlite
+from agent.database.flavors.base import Flavor
+from agent.database.flavors.mysql import MySQL
+from agent.database.flavors.postgresql import PostgreSQL
+from agent.database.flavors.sqlserver import SQLServer
+from agent.database.flavors.standard import Standard
+from agent.model.errors import ConfigError
+
+# A request holds 2,100 parameters, of which the call that prepares it takes three; a VALUES list holds 1,000 rows.
+SQL_SERVER_VALUES = ValuesLists(max_parameters=2097, max_rows=1000)
+_ASKED = (pyodbc.SQL_DBMS_NAME, pyodbc.SQL_DRIVER_NAME, pyodbc.SQL_TXN_CAPABLE, pyodbc.SQL_IDENTIFIER_QUOTE_CHAR)
+_NO_TRANSACTIONS, _TRANSACTIONAL_DDL = 0, 2
+_NARROW = sys.platform != "win32"  # there, narrow text would be in the machine's code page
+
+
+async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
+    source = data_source(address, pyodbc.drivers())
+    session = await Session.open(source)
+    try:
+        product, library, transactions, quote = await session.use_cursor(
+            lambda cursor: [cursor.connection.getinfo(question) for question in _ASKED]
+        )
+        if transactions == _NO_TRANSACTIONS:
+            raise ConfigError(
+                f"database: the driver of {source.name} has no transactions, so a file could be half loaded. "
+                "Turn them on in its options, or use another driver."
+            )
+        habits, flavor = _known(source, product, library) or (
+            Habits(RowByRow(), failures.standard, split_statements, moment_suffix=None),
+            Standard(product, quote, transactions == _TRANSACTIONAL_DDL),
+        )
+        driver = OdbcDriver(session, habits, flavor.quote)
+        await driver.prepare()
+        if isinstance(flavor, sqlite.SQLite):
+            await driver.script(f"PRAGMA busy_timeout = {address.lock_timeout * 1000:.0f}; PRAGMA foreign_keys = ON")
+            if address.create:
+                await driver.script("PRAGMA journal_mode = WAL")
+        elif isinstance(flavor, PostgreSQL):
+            await driver.script("SET default_transaction_isolation = 'read committed'")
+    except BaseException:
+        await session.close()
+        raise
+    return driver, flavor
+
+
+def _known(source: DataSource, product: str, library: str) -> tuple[Habits, Flavor] | None:
+    if source.standard_sql:
+        return None
+    if product == "Microsoft SQL Server":
+        batching: Batching = ParameterArrays() if re.search("msodbcsql", library, re.I) else SQL_SERVER_VALUES
+        if source.bulk_copy and bulk_copy.is_installed():
+            batching = bulk_copy.BulkCopy(source.bulk_copy, batching)
+        return Habits(batching, failures.sql_server), SQLServer()
+    if product == "PostgreSQL":
+        habits = Habits(UnnestedColumns(), failures.standard, moment_suffix="+00:00", declares_cursors=True)
+        return habits, PostgreSQL(paramstyle="qmark", textual=True)
+    if product in ("MariaDB", "MySQL"):
+        split = partial(split_statements, backslash_escapes=True)
+        return Habits(ValuesLists(10_000), failures.mysql, split), MySQL(product)
+    if product == "SQLite":
+        # ODBC's way takes the write lock at the first write, by when the ledger that was read may be out of date.
+        habits = Habits(ValuesLists(999), failures.sqlite, sqlite.statements, begin="BEGIN IMMEDIATE", narrow=_NARROW)
+        return habits, sqlite.SQLite()
+    return None

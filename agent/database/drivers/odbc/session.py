@@ -1,0 +1,138 @@
+"""One aioodbc connection, with its traps closed.
+
+`async with` on its cursors and connections commits on leaving, so it is never used. A cancelled await leaves the
+statement running, so after one the session takes no more work, and `close` stops the statement.
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import aioodbc
+import anyio
+import pyodbc
+
+from agent.database.drivers.base import Result, Row
+from agent.database.drivers.odbc import failures
+from agent.database.drivers.odbc.source import DataSource
+from agent.database.drivers.odbc.worker import Worker
+from agent.database.errors import BadStatement
+from agent.model.errors import AgentError, Unreachable
+
+T = TypeVar("T")
+InputSizes = Sequence[tuple[int, int, int]]
+_CONNECT_SECONDS = 15
+_CLOSE_SECONDS = 3
+
+
+class Session:
+    def __init__(self, source: DataSource) -> None:
+        self.source = source
+        self.sort: Callable[[failures.Failure, str], AgentError] = failures.standard
+        self._worker = Worker()
+        self._turn = anyio.Lock(fast_acquire=True)
+        self._connection: Any = None
+        self._cursor: Any = None
+        self._is_usable = True
+        self._closed: Future[None] | None = None
+
+    @classmethod
+    async def open(cls, source: DataSource) -> "Session":
+        session = cls(source)
+        try:
+            with anyio.fail_after(_CONNECT_SECONDS + 5):  # not every driver heeds its own timeout
+                session._connection = await aioodbc.connect(
+                    dsn=source.text, autocommit=True, timeout=_CONNECT_SECONDS, executor=session._worker
+                )
+                session._cursor = await session._connection.cursor()
+        except BaseException as error:
+            await session.close()
+            if isinstance(error, TimeoutError):
+                error = pyodbc.Error("HYT00", f"no answer in {_CONNECT_SECONDS}s")
+            if isinstance(error, pyodbc.Error | UnicodeError | SystemError):
+                raise failures.at_connect(failures.read(error), source, pyodbc.drivers()) from None
+            raise
+        return session
+
+    async def run(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+        async with self._guarded():
+            await self._cursor.execute(sql, *([parameters] if parameters else []))
+            return await self._on_thread(_drain, self._cursor._impl)
+
+    async def run_many(self, sql: str, rows: Sequence[Row], sizes: InputSizes | None = None) -> None:
+        """With `sizes`, the rows travel as parameter arrays."""
+        async with self._guarded():
+            cursor = self._cursor._impl  # aioodbc's cursor accepts fast_executemany, and ignores it
+            cursor.fast_executemany = sizes is not None
+            cursor.setinputsizes(sizes)
+            try:
+                await self._cursor.executemany(sql, rows)
+                await self._on_thread(_drain, cursor)
+            finally:
+                self._worker.submit(cursor.setinputsizes, None)
+
+    async def use_cursor(self, work: Callable[[pyodbc.Cursor], T]) -> T:
+        """Runs calls that aioodbc lacks, or would make on the event loop, on the connection's thread."""
+        async with self._guarded():
+            return await self._on_thread(work, self._cursor._impl)
+
+    async def close(self) -> None:
+        self._is_usable = False
+        if not self._closed:
+            self._closed = Future()
+            self._closed.set_running_or_notify_cancel()
+            threading.Thread(target=self._stop, args=[self._closed], name="odbc-close", daemon=True).start()
+        with anyio.move_on_after(_CLOSE_SECONDS if self._connection else 0, shield=True):
+            await asyncio.wrap_future(self._closed)
+
+    def _stop(self, closed: Future[None]) -> None:
+        idle = self._worker.submit(lambda: None)
+        # Again and again, because a cancel that arrives just before its statement does nothing.
+        while not wait([idle], timeout=0.05).done:
+            if self._cursor:
+                with suppress(pyodbc.Error):
+                    self._cursor._impl.cancel()
+        if self._connection:
+            self._worker.submit(self._disconnect).exception()
+        self._worker.shutdown()
+        closed.set_result(None)
+
+    def _disconnect(self) -> None:
+        connection, self._connection._conn = self._connection._conn, None
+        if connection:
+            connection.close()  # rolls back
+
+    async def _on_thread(self, work: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.wrap_future(self._worker.submit(work, *arguments))
+
+    @asynccontextmanager
+    async def _guarded(self) -> AsyncIterator[None]:
+        async with self._turn:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            if not self._is_usable or self._connection.closed:
+                raise Unreachable(f"{self.source.name}: the connection was lost. Nothing is half loaded.")
+            try:
+                yield
+            except pyodbc.Error as error:
+                raise self.sort(failures.read(error), self.source.name) from None
+            except (ValueError, ArithmeticError, SystemError) as error:
+                raise BadStatement(f"the ODBC driver could not convert a value: {error}") from None
+            except BaseException:
+                self._is_usable = False
+                raise
+
+
+def _drain(cursor: pyodbc.Cursor) -> Result:
+    """The last result. An error in a later statement, or in a trigger, shows only when its turn is read."""
+    rows: list[Row] = []
+    changed = 0
+    while True:
+        if cursor.description:
+            rows = [tuple(row) for row in cursor.fetchall()]
+        else:
+            changed = max(cursor.rowcount, 0)
+        if not cursor.nextset():
+            return Result(rows, changed)

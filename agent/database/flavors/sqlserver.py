@@ -1,0 +1,271 @@
+"""SQL Server's SQL.
+
+Every row goes through a stage. After some errors the server ends the transaction and still runs the rest of a
+parameter array, and bulk copy has a connection of its own; neither may touch the target.
+"""
+
+import re
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.mssql.base import MSDialect, MSTypeCompiler
+
+from agent.database.drivers.base import Place
+from agent.database.errors import BadStatement, Refused
+from agent.database.flavors import lasting_stages, sqlserver_types
+from agent.database.flavors.base import Declared, Flavor, Found
+from agent.database.flavors.lasting_stages import odbc_driver
+from agent.model.columns import Column, ColumnType, Kind
+from agent.model.errors import AgentError, Unreachable
+
+if TYPE_CHECKING:
+    from agent.database.connection import Connection
+
+_KEY_COLLATION = "Latin1_General_100_BIN2"  # under the usual ones, "a" and "A" would be one key
+_SWEEP_SECONDS = 60
+_VALUES_ROWS = 1000
+_SETTINGS = (
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET XACT_ABORT OFF; SET TEXTSIZE 2147483647; "
+    # Without these, text that is too long is cut, an overflow becomes NULL, and filtered indexes refuse writes.
+    "SET ANSI_WARNINGS ON; SET ARITHABORT ON; SET ANSI_NULLS ON; SET ANSI_PADDING ON; SET ANSI_NULL_DFLT_ON ON; "
+    "SET QUOTED_IDENTIFIER ON; SET CONCAT_NULL_YIELDS_NULL ON; SET NUMERIC_ROUNDABORT OFF"
+)
+
+_COLUMNS = sa.text("""
+SELECT OBJECT_SCHEMA_NAME(c.object_id), OBJECT_NAME(c.object_id), c.name,
+       COALESCE(TYPE_NAME(c.system_type_id), TYPE_NAME(c.user_type_id)), c.max_length, c.precision, c.scale,
+       CAST(COLLATIONPROPERTY(c.collation_name, 'CodePage') AS int), c.collation_name,
+       c.is_nullable, c.default_object_id, c.is_identity, c.is_computed, c.generated_always_type
+FROM sys.columns c
+WHERE c.object_id = OBJECT_ID(:name)
+ORDER BY c.column_id""")
+
+_KEY = sa.text("""
+SELECT i.name, COL_NAME(c.object_id, c.column_id)
+FROM sys.indexes i
+JOIN sys.index_columns c ON c.object_id = i.object_id AND c.index_id = i.index_id
+WHERE i.object_id = OBJECT_ID(:name) AND i.name LIKE 'agent[_]key[_]%' AND c.key_ordinal > 0
+ORDER BY c.key_ordinal""")
+
+# It reports failure by a number, not an error. The first SELECT opens the transaction, which EXEC alone would not.
+_LOCK = """
+DECLARE @answer int;
+SELECT @answer = COUNT(*) FROM sys.databases WHERE database_id = 0;
+EXEC @answer = sp_getapplock @Resource = {}, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = 0;
+SELECT @answer"""
+
+
+class _Types(MSTypeCompiler):
+    def visit_string(self, type_: sa.String, **_: Any) -> str:
+        # Parameters arrive as nvarchar. Comparing a varchar with one scans the ledger, and waits for others' rows.
+        return f"NVARCHAR({type_.length})"
+
+
+class _Dialect(MSDialect):
+    type_compiler_cls = _Types
+
+
+class SQLServer(Flavor):
+    named_locks = True
+    checks_stage = True
+    max_name_bytes = 128
+    max_columns = 1023  # the stage has one more
+    ledger_text = "NVARCHAR(MAX)"
+    ledger_moment = "DATETIME2(6)"
+    type_names: ClassVar = {
+        Kind.INTEGER: "bigint",
+        Kind.DECIMAL: "decimal(38,10)",
+        Kind.FLOAT: "float",
+        Kind.BOOLEAN: "bit",
+        Kind.DATE: "date",
+        Kind.TIME: "time(7)",
+        Kind.TIMESTAMP: "datetime2(7)",
+        Kind.TIMESTAMPTZ: "datetimeoffset(7)",
+        Kind.UUID: "uniqueidentifier",
+    }
+
+    def __init__(self) -> None:
+        dialect = _Dialect(paramstyle="qmark")  # type: ignore[no-untyped-call]
+        dialect.server_version_info = (13,)  # 2016; without a version, a date would be declared as datetime
+        super().__init__(dialect)
+        self._lock: str | None = None
+        self._stages: list[Place] = []
+        self._next_sweep = 0.0
+
+    async def prepare(self, connection: "Connection") -> None:
+        await connection.execute(f"{_SETTINGS}; SET LOCK_TIMEOUT {connection.address.lock_timeout * 1000:.0f}")
+
+    # Names and types
+
+    def literal(self, text: str) -> str:
+        # Within one literal, a backslash before a line break would vanish with it.
+        pieces = [f"N{Flavor.literal(self, piece)}" for piece in re.split(r"(?<=\\)(?=[\r\n])", text)]
+        return pieces[0] if len(pieces) == 1 else f"({' + '.join(pieces)})"
+
+    async def describe(self, connection: "Connection", name: str, to_write: bool = False) -> Found | None:
+        query = _COLUMNS.bindparams(name=self.full_name(self.place(name)))
+        rows = await connection.fetch(query)
+        if not rows:
+            return None
+        columns = []
+        for _, _, column, base, size, precision, scale, code_page, collation, nullable, default, *filled in rows:
+            type, declared = sqlserver_types.described(base, size, precision, scale, code_page)
+            if collation and type.kind is Kind.TEXT:
+                declared += f" COLLATE {collation}"
+            generated = any(filled) or base in ("timestamp", "rowversion")
+            columns.append(Column(column, type, bool(nullable), bool(default), generated, declared=declared))
+        return Found(Place(rows[0][0], rows[0][1]), tuple(columns), takes_bulk=False)
+
+    def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
+        return sqlserver_types.stored_as(wanted, inferred, is_key)
+
+    def type_sql(self, type: ColumnType) -> str:
+        return sqlserver_types.text_sql(type.length) if type.kind in (Kind.TEXT, Kind.OTHER) else super().type_sql(type)
+
+    def column_sql(self, column: Column, is_key: bool) -> str:
+        exact = f" COLLATE {_KEY_COLLATION}" if is_key and column.type.kind is Kind.TEXT else ""
+        return super().column_sql(column, is_key) + exact
+
+    # Changing tables
+
+    async def make_schema(self, connection: "Connection", schema: str) -> None:
+        exists = sa.select(sa.func.schema_id(schema))
+        if await connection.scalar(exists) is None:
+            try:
+                await connection.execute(f"CREATE SCHEMA {self.quote(schema)}")
+            except BadStatement:
+                raise Unreachable(f"Another job is making schema {schema} in {connection.driver.name}.") from None
+
+    async def widen_column(self, connection: "Connection", place: Place, old: Column, new: Column) -> None:
+        table, name = self.full_name(place), self.quote(new.name)
+        key = await connection.fetch(_KEY.bindparams(name=table))
+        is_key = any(column.lower() == new.name.lower() for _, column in key)
+        steps = [f"ALTER TABLE {table} ALTER COLUMN {self.column_sql(new, is_key)}"]
+        if new.type.kind is Kind.TEXT and (value := sqlserver_types.respelled(name, old.type.kind)):
+            steps.append(f"UPDATE {table} SET {name} = {value} WHERE {name} IS NOT NULL")
+        if is_key:  # a column in a constraint cannot be retyped
+            constraint, columns = self.quote(key[0][0]), ", ".join(self.quote(column) for _, column in key)
+            steps.insert(0, f"ALTER TABLE {table} DROP CONSTRAINT {constraint}")
+            steps.append(f"ALTER TABLE {table} ADD CONSTRAINT {constraint} UNIQUE ({columns})")
+        for step in steps:
+            await connection.execute(step, slow=True)
+
+    # Transactions
+
+    async def try_lock(self, connection: "Connection", key: str) -> bool:
+        answer = await connection.scalar(_LOCK.format(self.literal(f"agent {key}")))
+        if answer < -1:
+            raise Unreachable(f"{connection.driver.name}: sp_getapplock failed with code {answer}. Check its log.")
+        if answer >= 0:
+            self._lock = self._lock or key
+        return bool(answer >= 0)
+
+    async def before_commit(self, connection: "Connection") -> None:
+        if self._lock and not await self._holds(connection, self._lock):
+            raise Refused("a trigger or procedure ended the load's transaction. Take COMMIT and ROLLBACK out of it")
+
+    async def after_transaction(self, connection: "Connection") -> None:
+        self._lock = None
+        await lasting_stages.drop_all(self, odbc_driver(connection), self._stages)
+
+    async def make_id_source(self, connection: "Connection", ledger: sa.Table) -> None:
+        sequence = self._sequence(ledger)
+        if await connection.scalar(sa.select(sa.func.object_id(sequence))) is None:
+            await connection.execute(f"CREATE SEQUENCE {sequence} AS bigint START WITH 1")
+
+    async def finish_ledger_table(self, connection: "Connection", table: sa.Table) -> None:
+        # Or a load with thousands of rejects would lock their table against every other job.
+        name = self.full_name(Place(table.schema, table.name))
+        await connection.execute(f"ALTER TABLE {name} SET (LOCK_ESCALATION = DISABLE)")
+
+    async def next_ids(self, connection: "Connection", ledger: sa.Table, count: int) -> list[int]:
+        ids: list[int] = []
+        while len(ids) < count:
+            rows = ",".join(["(0)"] * min(count - len(ids), _VALUES_ROWS))
+            draw = f"SELECT NEXT VALUE FOR {self._sequence(ledger)} FROM (VALUES {rows}) AS wanted (n)"
+            ids += [int(row[0]) for row in await connection.fetch(draw)]
+        return sorted(ids)
+
+    def savepoint_sql(self) -> tuple[str, str, str | None]:
+        return "SAVE TRANSACTION agent_rows", "ROLLBACK TRANSACTION agent_rows", None
+
+    # Stages
+
+    def staged_column(self, column: Column, name: str) -> Column:
+        """Decimals, times and the like stay text until the server converts them, so no driver can round one."""
+        type = column.type
+        if type.kind in (Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN):
+            declared = self.type_names[type.kind]
+        elif type.kind in (Kind.TEXT, Kind.OTHER):
+            declared = "".join([sqlserver_types.text_sql(type.length), *column.declared.partition(" COLLATE ")[1:]])
+        else:
+            declared = "nvarchar(64)"
+        return Column(name, type, declared=declared)
+
+    def from_stage(self, staged: sa.ColumnElement[Any], column: Column) -> sa.ColumnElement[Any]:
+        declared = column.declared.partition(" COLLATE ")[0] or self.type_sql(column.type)
+        if declared in ("binary", "varbinary", "image"):
+            return sa.func.convert(sa.literal_column("varbinary(max)"), staged, sa.literal_column("1"))
+        if column.type.kind in (Kind.INTEGER, Kind.BOOLEAN, Kind.OTHER) or declared.startswith("nvarchar"):
+            return staged
+        if column.type.tick:  # straight from text, the login's language would decide which number is the month
+            staged = sa.cast(staged, Declared("datetime2(3)"))
+        return sa.cast(staged, Declared(declared))
+
+    async def make_stage(self, connection: "Connection", columns: Sequence[Column]) -> Place:
+        stage = lasting_stages.new_stage(connection)
+        self._companion = await odbc_driver(connection).companion()
+        await self.try_lock(connection, stage.name)  # tells a sweep that the stage is in use
+        await self._companion.run(f"{_SETTINGS}; SET LOCK_TIMEOUT {connection.address.lock_timeout * 1000:.0f}", ())
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            with suppress(AgentError):
+                await self._sweep(stage.schema)
+        self._stages.append(stage)
+        await connection.promptly(self._companion.run(lasting_stages.create_sql(self, stage, columns), ()))
+        return stage
+
+    async def fill_stage(
+        self, connection: "Connection", stage: Place, columns: Sequence[Column], payloads: AsyncIterator[Any]
+    ) -> None:
+        await self._companion.begin()  # or each row would wait for the log
+        try:
+            await self._companion.append(stage, columns, payloads)
+        except Exception:
+            with suppress(AgentError):
+                await self._companion.rollback()
+            raise
+        await self._companion.commit()
+
+    async def index_stage(self, connection: "Connection", stage: Place, column: str) -> None:
+        await self._companion.run(f"CREATE INDEX agent_stage_rows ON {self.full_name(stage)} ({column})", ())
+
+    async def drop_stage(self, connection: "Connection", stage: Place) -> None:
+        """Left until the transaction ends: within it, a DROP would lock the catalogue against others."""
+
+    async def _sweep(self, schema: str | None) -> None:
+        """Drops the stages of agents that died."""
+        listing = (
+            f"SELECT name FROM sys.tables WITH (NOLOCK) WHERE name LIKE '{lasting_stages.PREFIX}%' "
+            f"AND schema_id = SCHEMA_ID({self.literal(schema) if schema else ''})"
+        )
+        for (name,) in (await self._companion.run(listing, ())).rows:
+            if lasting_stages.is_stage(name):
+                await self._companion.begin()
+                try:
+                    if (await self._companion.run(_LOCK.format(self.literal(f"agent {name}")), ())).rows[0][0] >= 0:
+                        await self._companion.run(f"DROP TABLE {self.full_name(Place(schema, name))}", ())
+                except AgentError:
+                    await self._companion.rollback()
+                else:
+                    await self._companion.commit()
+
+    async def _holds(self, connection: "Connection", key: str) -> bool:
+        mode = f"APPLOCK_MODE('public', {self.literal(f'agent {key}')}, 'Transaction')"
+        return bool(await connection.scalar(f"IF @@TRANCOUNT > 0 SELECT {mode}") == "Exclusive")
+
+    def _sequence(self, ledger: sa.Table) -> str:
+        return self.full_name(Place(ledger.schema, f"{ledger.name}_ids"))
