@@ -28,10 +28,10 @@ class _Moment(Declared):
 
     def __init__(self, flavor: Flavor) -> None:
         super().__init__(flavor.ledger_moment)
-        self._flavor = flavor
+        self.flavor = flavor  # named as the argument, by which SQLAlchemy copies a type
 
     def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-        return self._flavor.read_moment(column)
+        return self.flavor.read_moment(column)
 
 
 class Tables:

@@ -89,7 +89,8 @@ class SQLServer(Flavor):
 
     def __init__(self) -> None:
         dialect = _Dialect(paramstyle="qmark")  # type: ignore[no-untyped-call]
-        dialect.server_version_info = (13,)  # 2016; without a version, a date would be declared as datetime
+        # 2016. Without a version, a date would be declared as datetime.
+        dialect.server_version_info = (13,)  # type: ignore[assignment]
         super().__init__(dialect)
         self._lock: str | None = None
         self._stages: list[Place] = []

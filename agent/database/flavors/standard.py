@@ -30,7 +30,7 @@ _SIMPLE = {
     pyodbc.SQL_TYPE_DATE: ColumnType(Kind.DATE),
     pyodbc.SQL_TYPE_TIME: ColumnType(Kind.TIME, scale=0),  # ODBC's time has no fraction
 }
-_TEXT_LENGTH, _KEY_LENGTH = 2000, 255
+_KEY_LENGTH = 255
 _DIGITS = 31  # Db2's limit, the lowest in common use
 _READ_COMMITTED = 2
 
@@ -56,6 +56,7 @@ class Standard(Flavor):
     checks_stage = True
     max_name_bytes = 30
     max_columns = 750
+    ledger_moment = "TIMESTAMP(6)"
 
     def __init__(self, product: str, quote: str, transactional_ddl: bool) -> None:
         dialect = _Dialect(paramstyle="qmark")
@@ -79,7 +80,6 @@ class Standard(Flavor):
                 f"database: the driver for {self._product} has no 64-bit integer, which the ledger needs."
             )
         self.ledger_text = next((names[type] for type in _LONG_TEXTS if type in names), "CLOB")
-        self.ledger_moment = "TIMESTAMP"
 
     async def ping(self, connection: "Connection") -> None:
         await self.describe(connection, self._version_table(connection))  # a SELECT without FROM is not standard
@@ -121,10 +121,11 @@ class Standard(Flavor):
         if kind in (Kind.INTEGER, Kind.FLOAT, Kind.DATE):
             return ColumnType(kind)
         length = wanted.length if kind is Kind.TEXT and not inferred else None
-        return ColumnType(Kind.TEXT, length or (_KEY_LENGTH if is_key else _TEXT_LENGTH))
+        return ColumnType(Kind.TEXT, length or (_KEY_LENGTH if is_key else None))
 
     def type_sql(self, type: ColumnType) -> str:
         names = {Kind.INTEGER: "BIGINT", Kind.FLOAT: "DOUBLE PRECISION", Kind.TIMESTAMP: "TIMESTAMP(6)"}
+        names[Kind.TEXT] = self.ledger_text
         return super().type_sql(type) if type.length or type.precision else names.get(type.kind, type.kind.upper())
 
     async def make_schema(self, connection: "Connection", schema: str) -> None:

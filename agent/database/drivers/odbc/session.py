@@ -106,7 +106,8 @@ class Session:
             connection.close()  # rolls back
 
     async def _on_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._worker.submit(work, *arguments))
+        future: Future[T] = self._worker.submit(work, *arguments)
+        return await asyncio.wrap_future(future)
 
     @asynccontextmanager
     async def _guarded(self) -> AsyncIterator[None]:
