@@ -269,4 +269,5 @@ class SQLServer(Flavor):
         return bool(await connection.scalar(f"IF @@TRANCOUNT > 0 SELECT {mode}") == "Exclusive")
 
     def _sequence(self, ledger: sa.Table) -> str:
-        return self.full_name(Place(ledger.schema, f"{ledger.name}_ids"))
+        parts = (ledger.schema, f"{ledger.name}_ids")
+        return ".".join(self.dialect.identifier_preparer.quote(part) for part in parts if part)

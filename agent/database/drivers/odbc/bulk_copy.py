@@ -41,7 +41,7 @@ class BulkCopy:
         async for batch in payloads:
             first.append(batch)
             if sum(map(len, first)) >= WORTH_A_LOGIN or sum(batch.nbytes for batch in first) > 8 << 20:
-                await self._copy_all(session.source.name, table, first, payloads)
+                await self._copy_all(session.source.name, table, columns, first, payloads)
                 return
 
         async def few() -> AsyncIterator[Any]:
@@ -50,7 +50,9 @@ class BulkCopy:
 
         await self._for_few_rows.send(session, table, names, columns, few())
 
-    async def _copy_all(self, database: str, table: str, first: list[Any], rest: AsyncIterator[Any]) -> None:
+    async def _copy_all(
+        self, database: str, table: str, columns: Sequence[Column], first: list[Any], rest: AsyncIterator[Any]
+    ) -> None:
         waiting: queue.SimpleQueue[pa.RecordBatch | None] = queue.SimpleQueue()
         loop, taken = asyncio.get_running_loop(), asyncio.Event()
 
@@ -64,7 +66,7 @@ class BulkCopy:
                 yield batch
 
         worker = Worker()
-        copied: Future[None] = worker.submit(self._copy, table, batches())
+        copied: Future[None] = worker.submit(self._copy, table, [column.name for column in columns], batches())
         copied.add_done_callback(wake)
         worker.shutdown()
         try:
@@ -89,12 +91,14 @@ class BulkCopy:
                 "Nothing was loaded. If it fails again, add bulk_copy=no to the URL."
             )
 
-    def _copy(self, table: str, batches: Iterator[pa.RecordBatch]) -> None:
+    def _copy(self, table: str, names: list[str], batches: Iterator[pa.RecordBatch]) -> None:
         import mssql_python
 
         with closing(mssql_python.connect(self._login, autocommit=True)) as connection:
-            # The stage has the batch's columns in their order. The defaults would give up after 30 seconds.
-            connection.cursor().bulkcopy_arrow(table, batches, timeout=0, keep_nulls=True, table_lock=True)
+            # By default it maps by position, turns NULL into defaults and gives up after 30 seconds.
+            connection.cursor().bulkcopy_arrow(
+                table, batches, column_mappings=names, timeout=0, keep_nulls=True, table_lock=True
+            )
 
 
 async def _ended(copied: Future[None], woken: asyncio.Event) -> None:

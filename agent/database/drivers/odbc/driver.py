@@ -1,10 +1,9 @@
 """The `Driver` for every ODBC database."""
 
 import re
-import struct
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +17,6 @@ from agent.model.columns import Column
 from agent.model.errors import AgentError
 
 _CHUNK_ROWS = 2000
-_DATETIMEOFFSET = -155
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
 
 
@@ -28,10 +26,10 @@ class Habits:
 
     batching: Batching
     sort: Callable[[failures.Failure, str], AgentError]
+    set_up: Callable[[pyodbc.Connection], None]
     statements: Callable[[str], Iterable[str]] = lambda script: [script]  # cuts up what a driver cannot run whole
     moment_suffix: str | None = ""  # follows a UTC time that is sent as text; None: it is sent as a timestamp
     begin: str | None = None  # a statement, where ODBC's own way to begin will not do
-    narrow: bool = False  # text travels as UTF-8, not UTF-16
     declares_cursors: bool = False  # otherwise the driver would hold a whole result in memory
 
 
@@ -45,17 +43,7 @@ class OdbcDriver:
         session.sort = habits.sort
 
     async def prepare(self) -> None:
-        def set_up(cursor: pyodbc.Cursor) -> None:
-            connection = cursor.connection
-            connection.add_output_converter(_DATETIMEOFFSET, _datetimeoffset)
-            if self._habits.narrow:
-                connection.setencoding("utf-8", pyodbc.SQL_CHAR)
-                for type in (pyodbc.SQL_CHAR, pyodbc.SQL_WCHAR):
-                    connection.setdecoding(type, "utf-8", pyodbc.SQL_CHAR)
-            else:
-                connection.setdecoding(pyodbc.SQL_CHAR, "utf-16le", pyodbc.SQL_WCHAR)
-
-        await self.session.use_cursor(set_up)
+        await self.session.use_cursor(lambda cursor: self._habits.set_up(cursor.connection))
 
     async def companion(self) -> "OdbcDriver":
         """A second connection, for what must commit while this one's transaction is open."""
@@ -89,7 +77,8 @@ class OdbcDriver:
             return next_chunk(cursor)
 
         def next_chunk(cursor: pyodbc.Cursor) -> tuple[list[str], list[Row]]:
-            return [column[0] for column in cursor.description], list(map(tuple, cursor.fetchmany(_CHUNK_ROWS)))
+            names = [column[0].rstrip("\0") for column in cursor.description]
+            return names, list(map(tuple, cursor.fetchmany(_CHUNK_ROWS)))
 
         await self.begin()  # and never committed: a query changes nothing
         if self._habits.declares_cursors:
@@ -155,11 +144,3 @@ def split_statements(script: str, backslash_escapes: bool = False) -> Iterator[s
     for statement in [script] if is_block else re.findall(rf"(?:{comment}|{quoted}|[^;])+", script, re.S):
         if re.sub(comment, "", statement, flags=re.S).strip():
             yield statement.strip()
-
-
-def _datetimeoffset(stored: bytes | None) -> datetime | None:
-    if stored is None:
-        return None
-    year, month, day, hour, minute, second, nanoseconds, hours, minutes = struct.unpack("<6hI2h", stored)
-    zone = timezone(timedelta(hours=hours, minutes=minutes))
-    return datetime(year, month, day, hour, minute, second, nanoseconds // 1000, zone)

@@ -1,13 +1,12 @@
 """Connects, asks which database answered, and picks the SQL and the batching that suit it."""
 
 import re
-import sys
 from functools import partial
 
 import pyodbc
 
 from agent.database.drivers.base import Address
-from agent.database.drivers.odbc import bulk_copy, failures
+from agent.database.drivers.odbc import bulk_copy, conversions, failures
 from agent.database.drivers.odbc.batching import Batching, ParameterArrays, RowByRow, UnnestedColumns, ValuesLists
 from agent.database.drivers.odbc.driver import Habits, OdbcDriver, split_statements
 from agent.database.drivers.odbc.session import Session
@@ -24,7 +23,6 @@ from agent.model.errors import ConfigError
 SQL_SERVER_VALUES = ValuesLists(max_parameters=2097, max_rows=1000)
 _ASKED = (pyodbc.SQL_DBMS_NAME, pyodbc.SQL_DRIVER_NAME, pyodbc.SQL_TXN_CAPABLE, pyodbc.SQL_IDENTIFIER_QUOTE_CHAR)
 _NO_TRANSACTIONS, _TRANSACTIONAL_DDL = 0, 2
-_NARROW = sys.platform != "win32"  # there, narrow text would be in the machine's code page
 
 
 async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
@@ -39,8 +37,9 @@ async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
                 f"database: the driver of {source.name} has no transactions, so a file could be half loaded. "
                 "Turn them on in its options, or use another driver."
             )
+        set_up = conversions.for_driver(library)
         habits, flavor = _known(source, product, library) or (
-            Habits(RowByRow(), failures.standard, split_statements, moment_suffix=None),
+            Habits(RowByRow(), failures.standard, set_up, split_statements, moment_suffix=None),
             Standard(product, quote, transactions == _TRANSACTIONAL_DDL),
         )
         driver = OdbcDriver(session, habits, flavor.quote)
@@ -60,19 +59,20 @@ async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
 def _known(source: DataSource, product: str, library: str) -> tuple[Habits, Flavor] | None:
     if source.standard_sql:
         return None
+    set_up = conversions.for_driver(library)
     if product == "Microsoft SQL Server":
         batching: Batching = ParameterArrays() if re.search("msodbcsql", library, re.I) else SQL_SERVER_VALUES
         if source.bulk_copy and bulk_copy.is_installed():
             batching = bulk_copy.BulkCopy(source.bulk_copy, batching)
-        return Habits(batching, failures.sql_server), SQLServer()
+        return Habits(batching, failures.sql_server, set_up), SQLServer()
     if product == "PostgreSQL":
-        habits = Habits(UnnestedColumns(), failures.standard, moment_suffix="+00:00", declares_cursors=True)
+        habits = Habits(UnnestedColumns(), failures.standard, set_up, moment_suffix="+00:00", declares_cursors=True)
         return habits, PostgreSQL(paramstyle="qmark", textual=True)
     if product in ("MariaDB", "MySQL"):
         split = partial(split_statements, backslash_escapes=True)
-        return Habits(ValuesLists(10_000), failures.mysql, split), MySQL(product)
+        return Habits(ValuesLists(10_000), failures.mysql, set_up, split), MySQL(product)
     if product == "SQLite":
         # ODBC's way takes the write lock at the first write, by when the ledger that was read may be out of date.
-        habits = Habits(ValuesLists(999), failures.sqlite, sqlite.statements, begin="BEGIN IMMEDIATE", narrow=_NARROW)
+        habits = Habits(ValuesLists(999), failures.sqlite, set_up, sqlite.statements, begin="BEGIN IMMEDIATE")
         return habits, sqlite.SQLite()
     return None
