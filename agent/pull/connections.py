@@ -1,7 +1,8 @@
 """The logins of one visit to a vendor: opened on demand, shared, and opened again when they break."""
 
 import warnings
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import anyio
@@ -38,7 +39,8 @@ class Connections:
 
     async def use(self, work: Callable[[Session], Awaitable[T]], progress: Callable[[], int] = lambda: 0) -> T:
         """Runs `work`, and again if its connection breaks. Tries that raise `progress` do not count."""
-        pauses, furthest = iter(PAUSES), progress()
+        pauses: Iterator[float] = iter(PAUSES)
+        furthest = progress()
         while True:
             session = await self._borrow()
             try:
@@ -47,6 +49,8 @@ class Connections:
                 session.broken = True
                 if progress() > furthest:
                     pauses, furthest, self._breaks = iter(PAUSES), progress(), 0
+                if isinstance(error, Silent):  # each such try costs a whole timeout
+                    pauses = islice(pauses, 1)
                 self._breaks += 1
                 if self._breaks >= _MAX_BREAKS:
                     self.failure = error

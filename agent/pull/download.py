@@ -15,7 +15,7 @@ STALLED_AFTER = 2.0
 
 
 class Taken(Exception):
-    """Another agent is downloading this file into the same folder."""
+    """The local name is not free yet, or another agent is downloading this file into the same folder."""
 
 
 class Turn:

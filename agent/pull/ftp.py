@@ -35,6 +35,8 @@ from agent.pull.session import (
 T = TypeVar("T")
 _UNKNOWN_COMMAND = ("500", "501", "502", "504")
 _ABOUT_THE_FILE = ("450", "451")  # the other 4xx replies are about the connection
+_BLOCK = 256 * 1024
+_LINE_LENGTH = 128
 
 
 async def open_ftp(settings: Pull) -> "Ftp":
@@ -125,24 +127,30 @@ class Ftp:
         if self._has_mlsd:
             try:
                 return read_listing(self._lines("MLSD"), machine_readable=True)
-            except ftplib.error_perm as error:
-                if not str(error).startswith(_UNKNOWN_COMMAND):
-                    raise
+            except ftplib.error_perm:
                 self._has_mlsd = False
         return read_listing(self._lines("LIST"), machine_readable=False)
 
     def _lines(self, command: str) -> list[str]:
-        lines = []
-        with self._client.open_data(command).makefile("rb") as listing:
-            while line := listing.readline(self._client.maxline):
-                lines.append(line.removesuffix(b"\n").removesuffix(b"\r").decode("utf-8", "surrogateescape"))
-                if len(lines) > MAX_ENTRIES:
-                    self.broken = True
-                    raise Refused(f"it holds more than {MAX_ENTRIES:,} files")
+        try:
+            data = self._client.open_data(command)
+        except (ftplib.error_perm, ftplib.error_temp) as error:
+            if "no files" in str(error).lower():  # how some servers list an empty folder
+                return []
+            raise
+        listing = bytearray()
+        while block := data.recv(_BLOCK):
+            listing += block
+            if len(listing) > MAX_ENTRIES * _LINE_LENGTH:
+                self.broken = True
+                raise Refused(f"it holds more than about {MAX_ENTRIES:,} files")
         verdict = self._client.close_data()
-        if not lines and "failed" in verdict:  # vsftpd's "226 Transfer done (but failed to open directory)."
+        if not listing and "failed" in verdict:  # vsftpd's "226 Transfer done (but failed to open directory)."
             raise Refused(reason(ftplib.Error(verdict)))
-        return lines
+        if listing and not listing.endswith(b"\n"):
+            raise EOFError("a listing was cut short")
+        # Where lines end in CRLF, a bare line feed is part of a name.
+        return listing.decode("utf-8", "surrogateescape").split("\r\n" if listing.endswith(b"\r\n") else "\n")
 
     def _stamp(self, path: str) -> Stamp | None:
         if self._has_stamps:
@@ -168,10 +176,10 @@ class Ftp:
             raise FileChanged(path)
         try:
             return self._client.open_data(f"RETR {wire(path)}", offset)
-        except (ftplib.error_perm, ftplib.error_temp) as error:
-            if str(error).startswith(("450", "550")) and self._stamp_in_listing(path) is None:
+        except ftplib.error_perm as error:
+            if str(error).startswith("550"):
                 raise Missing(reason(error)) from None
-            if offset and isinstance(error, ftplib.error_perm) and not str(error).startswith("550"):
+            if offset:
                 raise CannotResume from None
             raise
 
@@ -216,7 +224,13 @@ def _receive(data: socket.socket) -> tuple[list[bytes], bool]:
     blocks: list[bytes] = []
     size, due = 0, time.monotonic() + SINK_EVERY
     while size < SINK_SIZE and (not blocks or time.monotonic() < due):
-        if not (block := data.recv(256 * 1024)):
+        try:
+            block = data.recv(_BLOCK)
+        except (ConnectionError, ssl.SSLError):
+            if not blocks:
+                raise
+            break  # what did come need not come again; the next call finds the connection gone
+        if not block:
             return blocks, True
         blocks.append(block)
         size += len(block)

@@ -52,6 +52,14 @@ class Client(ftplib.FTP):
             self.sendcmd("OPTS UTF8 ON")
         self.voidcmd("TYPE I")
 
+    def getline(self) -> str:
+        """ftplib would take a reply that was cut short, and half of a size is still a number."""
+        assert self.file
+        line = self.file.readline(self.maxline)
+        if not line.endswith("\n"):
+            raise EOFError
+        return line.removesuffix("\n")
+
     def open_data(self, command: str, offset: int = 0) -> socket.socket:
         self._data = self.transfercmd(command, offset or None)
         # In active mode anyone could be the one who connects to us.

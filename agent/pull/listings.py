@@ -13,12 +13,12 @@ _UNIX = re.compile(
     r"(?P<type>[-dlbcps])[-a-zA-Z]{9}.*?\s(?P<size>\d+)\s+"
     rf"(?:(?P<month>{'|'.join(_MONTHS)})\s+(?P<day>\d\d?)\s+(?:(?P<clock>\d\d?:\d\d)|(?P<year>\d{{4}}))"
     r"|(?P<iso>\d{4}-\d\d-\d\d \d\d:\d\d)) (?P<name>.+)",
-    re.IGNORECASE | re.ASCII,
+    re.IGNORECASE | re.ASCII | re.DOTALL,
 )
 _WINDOWS = re.compile(
     r"(?P<month>\d\d)[-/](?P<day>\d\d)[-/](?P<year>\d\d|\d{4})\s+(?P<hour>\d\d?):(?P<minute>\d\d) ?(?P<half>[AP]M)?"
     r"\s+(?:<(?:DIR|JUNCTION|SYMLINKD)>\s+|(?P<size>\d[\d,]*) )(?P<name>.+)",
-    re.IGNORECASE | re.ASCII,
+    re.IGNORECASE | re.ASCII | re.DOTALL,
 )
 _KINDS: dict[str, Literal["file", "folder", "link"]] = {"-": "file", "d": "folder", "l": "link"}
 
@@ -27,6 +27,7 @@ def read_listing(lines: Iterable[str], machine_readable: bool) -> list[Entry]:
     """A line that cannot be read raises: skipping it could leave a file out for ever."""
     entries = []
     for line in lines:
+        line = line.removesuffix("\r")
         if not line.strip() or re.fullmatch(r"total:? \d+\w?", line, re.IGNORECASE):
             continue
         try:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -24,6 +24,7 @@ else:
 
 T = TypeVar("T")
 _OVERLAP = 64 * 1024
+_FLUSH_EVERY = 32 * 1024 * 1024
 _disk = ThreadPoolExecutor(32, "download")  # the loop's own few threads also look up host names, which can hang
 
 
@@ -52,7 +53,8 @@ class Partial:
         self._path = path
         self._file: BinaryIO | None = None
         self._overlap = b""
-        self.size = 0
+        self._flushing: Future[None] | None = None
+        self._flushed = self.size = 0
 
     async def claim(self) -> bool:
         """False if another agent is downloading this file."""
@@ -90,20 +92,34 @@ class Partial:
             blocks, self._overlap = [data[len(self._overlap) :]], self._overlap[len(data) :]
         await self._async.writelines(blocks)
         self.size += sum(map(len, blocks))
+        # Flushing along the way leaves little for `seal` to wait for.
+        last = self._flushing
+        if self.size - self._flushed >= _FLUSH_EVERY and (last is None or (last.done() and not last.exception())):
+            assert self._file
+            self._flushed, self._flushing = self.size, _disk.submit(_flush, os.dup(self._file.fileno()))
 
-    async def seal(self, stamp: Stamp) -> None:
-        """Gives it the vendor's time, and flushes it to the disk."""
+    async def seal(self) -> None:
+        """Flushes it to the disk."""
 
         def seal() -> None:
             assert self._file
             self._file.flush()
-            os.fsync(self._file.fileno())
-            os.utime(self._path, ns=(stamp[1], stamp[1]))
+            try:
+                if self._flushing:  # the system reports a failed write to one flush only
+                    self._flushing.result()
+                os.fsync(self._file.fileno())
+            except OSError:
+                self.size = 0  # what is on the disk is unknown, so it must not be resumed
+                raise
 
         await _on_disk(seal)
 
-    async def publish(self, target: Path, overwrite: bool) -> bool:
-        """False if the name is taken."""
+    async def publish(self, target: Path, stamp: Stamp, overwrite: bool) -> bool:
+        """Gives it the vendor's time, and its real name. False if that name is taken."""
+
+        def rename() -> None:
+            os.utime(self._path, ns=(stamp[1], stamp[1]))
+            os.replace(self._path, target)
 
         def publish() -> bool:
             assert self._file
@@ -111,8 +127,9 @@ class Partial:
                 return False
             if target.parent != self._path.parent:
                 target.parent.mkdir(parents=True, exist_ok=True)
-            _let_go(self._file, lambda: os.replace(self._path, target))
-            _flush_folder(target.parent)
+            _let_go(self._file, rename)
+            with suppress(OSError):  # Windows and some shares cannot flush a folder
+                _flush(os.open(target.parent, os.O_RDONLY))
             return True
 
         return await _on_disk(publish)
@@ -175,11 +192,8 @@ def _let_go(file: BinaryIO, last_act: Callable[[], None]) -> None:
         last_act()
 
 
-def _flush_folder(folder: Path) -> None:
-    """Makes the rename last, before the ledger or the vendor is told. Windows and some shares have no such call."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def _flush(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -70,7 +70,8 @@ class Puller:
         self._announced: dict[str, Stamp] = {}
         self._downloaded: dict[str, tuple[Stamp, float]] = {}  # by this process, and when
         self._owed: dict[str, Stamp] = {}
-        self._waits: list[float] = []
+        self._waits: list[float] = []  # in this round, what each settling file has left
+        self._put_off = False  # in this round, a file had to be left for a later one
         self._patience = _FIRST_PATIENCE
         self._may_have_partials = True
         self._publishing = anyio.Lock()
@@ -78,7 +79,7 @@ class Puller:
 
     async def pull(self) -> float | None:
         """One round. Returns the seconds until another is worthwhile, if a file is settling or waiting for room."""
-        self._waits = []
+        self._waits, self._put_off = [], False
         async with self._visit() as vendor:
             found = await self._survey.take(vendor)
             self._note(found)
@@ -88,9 +89,15 @@ class Puller:
                 self._may_have_partials = await off_loop(sweep, self._job, keep)
             total = int(min(self._downloads.total_tokens, 64))
             share = 1 if self._settings.one_at_a_time else max(1, total - max(1, total // 4))
-            errors = await each(ready, partial(self._fetch, vendor), share)
-        crowded = self._patience in self._waits
-        self._patience = min(self._patience * 2, self._settings.every) if crowded else _FIRST_PATIENCE
+            missing: dict[str, Refused] = {}
+            errors = await each(ready, partial(self._fetch, vendor, missing), share)
+            # Gone is no error: the vendor took it back, or another agent cleaned it up. Listed but not there is one.
+            listed = await self._survey.still_listed(vendor, missing)
+            errors += [self._refusal(name, missing[name]) for name in listed]
+            self._stop_expecting(missing.keys() - listed)
+        if self._put_off:
+            self._waits.append(self._patience)
+        self._patience = min(self._patience * 2, self._settings.every) if self._put_off else _FIRST_PATIENCE
         _raise_any(vendor, found.errors + errors)
         return min(self._waits, default=None)
 
@@ -193,7 +200,7 @@ class Puller:
             self._announced[name] = stamp
             self._inbox.arrived(name, stamp)
             if self._settings.after != "keep":  # its clean-up takes another round, once it has loaded
-                self._waits.append(self._patience)
+                self._put_off = True
 
     def _local_stamps(self, names: list[str]) -> dict[str, Stamp]:
         stamps = {}
@@ -203,32 +210,37 @@ class Puller:
                 stamps[name] = (status.st_size, status.st_mtime_ns)
         return stamps
 
-    async def _fetch(self, vendor: Connections, name: str) -> None:
+    async def _fetch(self, vendor: Connections, missing: dict[str, Refused], name: str) -> None:
         if vendor.failure:
             return
-        stamp = self._found.stamps[name]
         try:
             if await off_loop(self._local_stamps, [name]) and not await self._inbox.make_room(name):
                 raise Taken
-            await self._download(vendor, name, stamp)
+            await self._download(vendor, name, self._found.stamps[name])
         except Taken:
-            self._waits.append(self._patience)
-            return
+            self._put_off = True
         except FileChanged:
             self._settling.forget(name)
             self._survey.doubt(name)
-            self._waits.append(self._patience)
-            return
-        except Missing:  # the vendor took it back, or another agent cleaned it up
-            pass
+            self._put_off = True
+        except Missing as error:
+            missing[name] = error
         except Refused as error:
-            where = f'"{name}" from {self._settings.address}'
-            raise Unreachable(f"Cannot download {where}: {error}. Ask the vendor, or add it to exclude.") from None
+            raise self._refusal(name, error) from None
         except OSError as error:
             where = f'"{name}" in {self._job.folder}'
             raise Unreachable(f"Cannot save {where}: {reason(error)}. Check the folder's space and rights.") from None
-        self._expected.discard(name)
-        self._inbox.expect(self._expected)
+        else:
+            self._stop_expecting({name})
+
+    def _refusal(self, name: str, error: Refused) -> Unreachable:
+        where = f'"{name}" from {self._settings.address}'
+        return Unreachable(f"Cannot download {where}: {error}. Ask the vendor, or add it to exclude.")
+
+    def _stop_expecting(self, names: set[str]) -> None:
+        if names:
+            self._expected -= names
+            self._inbox.expect(self._expected)
 
     async def _download(self, vendor: Connections, name: str, stamp: Stamp) -> None:
         tell = partial(self._events.emit, job=self._job.name, file=name, size=stamp[0])
@@ -236,19 +248,18 @@ class Puller:
         download = Download(
             name, stamp, file, Turn(self._downloads), lambda done: tell("file.progress", stage="pulling", done=done)
         )
-        started, worth_keeping = time.monotonic(), True
+        started = time.monotonic()
         try:
             await vendor.use(download.run, lambda: file.size)
-            await file.seal(stamp)
+            await file.seal()
             async with self._publishing:  # on some disks "A.csv" and "a.csv" are one name
-                if not await file.publish(self._job.folder / name, overwrite=False):
+                if not await file.publish(self._job.folder / name, stamp, overwrite=False):
                     if not await self._inbox.make_room(name):
                         raise Taken
-                    await file.publish(self._job.folder / name, overwrite=True)
+                    await file.publish(self._job.folder / name, stamp, overwrite=True)
         except BaseException as error:
-            worth_keeping = not isinstance(error, FileChanged | Missing)
             self._may_have_partials = True
-            await file.close(keep=worth_keeping)
+            await file.close(keep=not isinstance(error, FileChanged | Missing))
             raise
         finally:
             tell("file.finished")

@@ -35,7 +35,7 @@ class Refused(Unreachable):
 
 
 class Missing(Refused):
-    """There is no such path."""
+    """There is no such path. FTP says the same of a forbidden one."""
 
 
 class CannotResume(Exception):
@@ -96,10 +96,14 @@ async def dial(settings: Pull) -> socket.socket:
 
 
 def lost(settings: Pull, error: BaseException) -> Broken:
+    address = settings.address
+    firewall = (
+        "" if address.scheme == "sftp" else " FTP's data connections must pass any firewall too: see pull.active."
+    )
     if isinstance(error, TimeoutError):
         waited = format_duration(settings.timeout)
-        return Silent(f"{settings.address} did not answer for {waited}. If it is only slow, raise pull.timeout.")
-    return Broken(f"The connection to {settings.address} broke: {reason(error)}. If this lasts, ask the vendor.")
+        return Silent(f"{address} did not answer for {waited}. If it is only slow, raise pull.timeout.{firewall}")
+    return Broken(f"The connection to {address} broke: {reason(error)}. If this lasts, ask the vendor.{firewall}")
 
 
 def reason(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PureWindowsPath
@@ -86,6 +87,12 @@ class Survey:
         if vendor.failure:
             raise vendor.failure
         return found
+
+    async def still_listed(self, vendor: Connections, names: Collection[str]) -> list[str]:
+        listed: set[str] = set()
+        for prefix in {name[: name.rfind("/") + 1] for name in names}:
+            listed.update(prefix + entry.name for entry in await vendor.use(partial(self._entries, prefix)))
+        return [name for name in names if name in listed]
 
     async def _walk(self, vendor: Connections, found: Found) -> dict[str, Entry]:
         files: dict[str, Entry] = {}

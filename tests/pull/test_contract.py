@@ -81,14 +81,14 @@ async def test_a_missing_folder_is_an_error(vendor, rig):
 
 async def test_odd_names_neither_escape_nor_block(vendor, rig, tmp_path):
     latin = os.fsdecode(b"caf\xe9.csv")
-    for name in ["good.csv", "a\\..\\..\\evil.csv", latin]:
+    for name in ["good.csv", "a\\..\\..\\evil.csv", "b\nDELE good.csv", latin]:
         vendor.put(name, b"x")
     (vendor.root / "link.csv").symlink_to("good.csv")
     job = rig(vendor.settings, recursive=True)
     await job.pull()
     await job.pull()
     assert job.files() == {"good.csv": b"x", "link.csv": b"x", latin: b"x"}
-    assert job.told("file.skipped") == ["a\\..\\..\\evil.csv"]
+    assert sorted(job.told("file.skipped")) == ["a\\..\\..\\evil.csv", "b\nDELE good.csv"]
     assert os.listdir(tmp_path) == ["in"]
 
 
@@ -133,6 +133,12 @@ async def test_a_move_never_overwrites_and_moved_files_are_not_pulled(vendor, ri
         "done/all/eu/a.20231114T221327Z.csv": b"22",
         "done/all/eu/a.20231114T221327Z.2.csv": b"333",
     }
+
+
+async def test_a_file_that_vanishes_after_the_listing_is_no_error(vendor, rig):
+    path, job = vendor.put("a.csv"), rig(vendor.settings)
+    job.expect = lambda names: path.unlink(missing_ok=True)
+    assert await job.pull() is None and job.files() == {}
 
 
 async def test_a_cut_download_resumes(vendor, proxy, rig):

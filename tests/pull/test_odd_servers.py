@@ -78,6 +78,20 @@ async def test_an_unreadable_listing_is_not_an_empty_folder(rig):
     assert "unknown form" in str(error.value)
 
 
+async def test_a_listing_that_is_cut_short_is_asked_for_again(rig):
+    class Cut(FTPHandler):
+        cut = True
+
+        def push_dtp_data(self, data, isproducer=False, file=None, cmd=None):
+            if cmd == "MLSD" and Cut.cut:
+                Cut.cut, data, isproducer = False, b"type=file;size=1;modify=20270104060708; a.c", False
+            super().push_dtp_data(data, isproducer, file, cmd)
+
+    with pyftpdlib_server(Cut) as vendor:
+        vendor.put("a.csv", b"1")
+        assert await pulled(rig(vendor.settings)) == {"a.csv": b"1"} and not Cut.cut
+
+
 @pytest.mark.parametrize("kind", ["sshd", "vsftpd"])
 async def test_forbidden_files_and_folders_are_errors_that_block_nothing(rig, kind):
     with serve(kind) as vendor:

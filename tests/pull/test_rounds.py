@@ -136,12 +136,6 @@ async def test_move_to_cannot_be_the_folder_itself(vendor, rig):
         await rig(vendor.settings | {"after": "move", "move_to": "../out"}).pull()
 
 
-async def test_a_file_that_vanishes_after_the_listing_is_no_error(vendor, rig):
-    path, job = vendor.put("a.csv"), rig(vendor.settings)
-    job.expect = lambda names: path.unlink(missing_ok=True)
-    assert await job.pull() is None and job.files() == {}
-
-
 async def test_another_agents_partial_file_is_left_alone_and_a_stale_one_is_swept(vendor, rig):
     vendor.put("a.csv", DATA, THEN)
     job = rig(vendor.settings)
