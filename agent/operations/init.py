@@ -1,0 +1,181 @@
+"""`agent init`: from a folder of samples to jobs that load them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import combinations
+from pathlib import Path
+from typing import TypeVar
+
+from agent.model.columns import column_name
+from agent.model.errors import ConfigError
+from agent.model.patterns import Pattern, Selector
+from agent.operations.families import Naming, find_naming, label, literal, shape, split_ending
+from agent.operations.samples import CHECK, Findings, Samples, Setting
+from agent.watch.scan import Folder
+
+T = TypeVar("T")
+_SAMPLES = 20  # of each family: the first and the last ones
+_UNNAMED_FAMILY = 4  # so many names with nothing in common but their header are one family, not several tables
+_MAX_NAME_BYTES = 50
+_MARKERS = (".done", ".ok", ".ready", ".trg")
+_NOT_TABLES = (
+    *_MARKERS, ".toml", ".db", ".db-wal", ".db-shm", ".sqlite", ".md", ".log", ".py", ".sh", ".ps1", ".bat", ".sql",
+    ".ini", ".yaml", ".yml", ".md5", ".sha256",
+)  # fmt: skip
+_TABLES = (".csv", ".tsv", ".xls", ".ods")
+
+
+@dataclass(slots=True)
+class Draft:
+    """A job, before it is written down."""
+
+    name: str
+    files: list[str]
+    naming: Naming
+    findings: Findings
+
+    @property
+    def pattern(self) -> Setting:
+        why = f"{CHECK} the names may hold a date, but do not prove its form. To load in date order, choose one."
+        return Setting(self.naming.pattern, why if self.naming.choices else "", self.naming.choices)
+
+    @property
+    def warnings(self) -> list[str]:
+        settings = {("", "pattern"): self.pattern} | self.findings.settings
+        doubts = [
+            setting.why.replace(CHECK, f"Check {'.'.join(filter(None, key))}:", 1)
+            for key, setting in settings.items()
+            if setting.why.startswith(CHECK)
+        ]
+        return [*(f"Will not load as it is: {problem}" for problem in self.findings.problems), *doubts]
+
+
+@dataclass(slots=True)
+class Proposal:
+    folder: Path
+    drafts: list[Draft] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # a sentence for each family that gets no job
+
+
+def propose(folder: Path) -> Proposal:
+    names, proposal = _list(folder), Proposal(folder)
+    tables = [name for name in names if not name.lower().endswith(_NOT_TABLES)]
+    for files, naming in _families(folder, tables):
+        pattern = Pattern(naming.pattern)
+        files.sort(key=lambda name: (str(pattern.read(name).date), names[name]))
+        chosen = files if len(files) <= _SAMPLES else files[: _SAMPLES // 2] + files[-_SAMPLES // 2 :]
+        findings = Samples(folder, chosen).study()
+        by_sheet = {sheet: Samples(folder, chosen, sheet).study() for sheet in findings.sheets} or {"": findings}
+        for sheet, findings in by_sheet.items():
+            if reason := _why_no_table(files[0], sheet, findings):
+                proposal.left_out.append(reason)
+                continue
+            words = "_".join(filter(None, [label(files) or column_name(folder.name), column_name(sheet)]))
+            proposal.drafts.append(Draft(_free_name(words, proposal), files, naming, findings))
+            _add_arrival_settings(proposal.drafts[-1], names)
+    if not proposal.drafts:
+        raise ConfigError(
+            "\n".join([f"{folder} has no file that reads as a table. {_hint(folder)}", *proposal.left_out])
+        )
+    _keep_apart(proposal.drafts, tables)
+    return proposal
+
+
+def write_new(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {path}: {error.strerror}. Choose another place with --config.") from None
+
+
+def _list(folder: Path) -> dict[str, int]:
+    """Each name with its file's time."""
+    if not folder.is_dir():
+        raise ConfigError(f"{folder} is not a folder. Name the folder that holds the sample files.")
+    return {name: stamp[1] for name, stamp in sorted(Folder(folder, Selector("*"), False).scan().files.items())}
+
+
+def _hint(folder: Path) -> str:
+    inner = sorted(path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    return f"Name one of its subfolders: {', '.join(inner[:8])}." if inner else "Put a sample of each kind there."
+
+
+def _families(folder: Path, names: Sequence[str]) -> Iterator[tuple[list[str], Naming]]:
+    """Names that differ in numbers alone are a family, unless the headers say otherwise."""
+
+    @cache
+    def headers(name: str) -> frozenset[str]:
+        return Samples(folder, [name]).study(whole=False).headers
+
+    shapes = []
+    for files in _grouped(names, shape):
+        known = [headers(name) for name in files] if 1 < len(files) <= _SAMPLES else []
+        are_unlike = known and all(known) and not any(_alike(*pair) for pair in combinations(known, 2))
+        if are_unlike and not find_naming(files).is_dated:  # table1.csv and table2.csv
+            yield from (([name], Naming(literal(name))) for name in files)
+        else:
+            shapes.append(files)
+    for kin in _grouped(shapes, lambda files: (split_ending(files[0].lower())[1], headers(files[0]) or files[0])):
+        together = [name for files in kin for name in files]
+        for files in [together] if label(together) or len(kin) >= _UNNAMED_FAMILY else kin:
+            yield files, find_naming(files)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups.values()
+
+
+def _alike(one: frozenset[str], other: frozenset[str]) -> bool:
+    return len(one & other) * 2 > min(len(one), len(other))
+
+
+def _why_no_table(name: str, sheet: str, findings: Findings) -> str | None:
+    if not findings.trials:
+        return findings.problems[0]
+    is_meant_as_table = not sheet and split_ending(name.lower())[1].startswith(_TABLES)
+    if len(findings.trials[0].description["columns"]) < 2 and not is_meant_as_table:
+        if sheet:
+            return f'{name}: its sheet "{sheet}" has only one column.'
+        return f"{name}: it has no delimiter. For fixed-width text, write a job with format.widths."
+    return None
+
+
+def _free_name(words: str, proposal: Proposal) -> str:
+    """For the job and its table. Short enough for any database, and never one of the ledger's or SQLite's own."""
+    name = words.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").rstrip("_") or "files"
+    name = f"data_{name}" if name.startswith(("file_import", "sqlite_")) or name[0].isdigit() else name
+    taken = {draft.name for draft in proposal.drafts}
+    return next(one for one in (name, *(f"{name}_{n + 2}" for n in range(len(taken)))) if one not in taken)
+
+
+def _add_arrival_settings(draft: Draft, names: Iterable[str]) -> None:
+    settings, present = draft.findings.settings, {name.lower() for name in names}
+    if draft.naming.pattern == literal(draft.files[0]):
+        why = 'The name is fixed, so each new version adds its rows. If it replaces the last version, use "reload".'
+        settings["", "on_resend"] = Setting("append", why)
+    for marker in _MARKERS:
+        for word, parts in (("name", draft.files), ("stem", [os.path.splitext(name)[0] for name in draft.files])):
+            if all(part.lower() + marker in present for part in parts):
+                settings["", "done_file"] = Setting(f"{{{word}}}{marker}", "Each sample came with such a marker.")
+
+
+def _keep_apart(drafts: Sequence[Draft], names: Sequence[str]) -> None:
+    """No job may take another family's files."""
+    for draft in drafts:
+        own = set(draft.files)
+        strays = set(filter(Pattern(draft.naming.pattern).fullmatch, names)) - own
+        excluded = []
+        for other in drafts:
+            matches = Pattern(other.naming.pattern).fullmatch
+            if any(map(matches, strays)) and not any(map(matches, own)):
+                excluded.append(other.naming.pattern)
+                strays = {name for name in strays if not matches(name)}
+        if excluded := excluded + sorted(map(literal, strays)):
+            draft.findings.settings["", "exclude"] = Setting(excluded, "These fit the pattern, but are other files.")

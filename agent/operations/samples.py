@@ -1,0 +1,169 @@
+"""Finding the settings that a family of sample files needs, by loading them in thought and heeding each refusal."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agent.config.format import Format
+from agent.config.job import Job
+from agent.load.attempt import describe_failure
+from agent.model.batches import Source, Target
+from agent.model.errors import FileChanged, FileError, Unreachable
+from agent.model.text import count
+from agent.operations.trial import Trial, arrival_at, new_table, try_file
+from agent.read.containers import members
+
+CHECK = "CHECK:"  # starts the reason for a setting that a person should look at
+_WHOLE_BYTES = 32 << 20  # of a larger sample only the start is read
+_ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "cp1250", "cp1251", "cp932", "gb18030", "big5", "cp949"]
+_NULL_WORDS = re.compile(r'"(null|#?n/a|\\+N)" ', re.IGNORECASE)  # not "NA", which is also Namibia
+_UNSURE = re.compile(r'line \d+, (?P<column>.+?): (?P<mark>the mark in )?"(?P<value>.+?)" could ')
+_FOOTER = re.compile(r"trailer: (?P<row>.*)\. Set format\.skip_footer = (?P<lines>\d+)", re.DOTALL)
+_SHEETS = re.compile(r"several sheets \((.*)\)\. Set", re.DOTALL)
+
+
+class Setting(NamedTuple):
+    value: Any
+    why: str
+    choices: Sequence[Any] = ()  # other values, for a person to pick from
+
+
+@dataclass(slots=True)
+class Findings:
+    settings: dict[tuple[str, str], Setting] = field(default_factory=dict)  # by section ("" for the job's own) and key
+    trials: list[Trial] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # samples that would still fail
+    sheets: list[str] = field(default_factory=list)  # of a workbook that has several
+
+    @property
+    def headers(self) -> frozenset[str]:
+        """Empty if unknown."""
+        described = self.trials[0].description if self.trials else None
+        has_header = described and described["layout"]["header"]
+        return frozenset(column["name"] for column in described["columns"]) if described and has_header else frozenset()
+
+
+class Samples:
+    """Files of one folder, in the order in which they would load."""
+
+    def __init__(self, folder: Path, names: Sequence[str], sheet: str | None = None) -> None:
+        self._folder, self._names = folder, names
+        self._settings = {("format", "sheet"): Setting(sheet, "Each sheet has a job of its own.")} if sheet else {}
+
+    def study(self, whole: bool = True) -> Findings:
+        while True:
+            findings, target, before = Findings(self._settings), new_table(), dict(self._settings)
+            for name in self._names:
+                try:
+                    trial = self._try(name, target, whole)
+                except FileError as error:
+                    if sheets := _SHEETS.search(str(error)):
+                        findings.sheets = sheets[1].split(", ")
+                    with suppress(FileError, OSError):
+                        self._heed(name, str(error))
+                    findings.problems.append(describe_failure(name, error).rstrip(".") + ".")
+                except (FileChanged, Unreachable) as error:
+                    findings.problems.append(str(error) or f"{name} changed while it was read.")
+                else:
+                    findings.trials.append(trial)
+                    target = trial.after
+                    if trial.reject_count:
+                        self._note_rejects(name, trial, findings)
+                if self._settings != before:
+                    break
+            else:
+                return findings
+
+    def _try(self, name: str, target: Target, whole: bool = True) -> Trial:
+        document: dict[str, Any] = {"name": "sample", "folder": self._folder, "table": "sample"}
+        for (section, key), setting in self._settings.items():
+            (document.setdefault(section, {}) if section else document)[key] = setting.value
+        job = Job.model_validate(document)
+        file = arrival_at(job, name, str(self._folder / name))
+        return try_file(file, job, target, keep=50, whole=whole and file.size <= _WHOLE_BYTES)
+
+    def _each_alone(self) -> Iterator[Trial | str]:
+        """Each sample's trial, or its refusal."""
+        for name in self._names:
+            try:
+                yield self._try(name, new_table())
+            except (FileError, FileChanged, Unreachable) as error:
+                yield str(error)
+
+    def _heed(self, name: str, refusal: str) -> None:
+        """Adds the setting that the refusal asks for, where the samples justify one."""
+        settings = self._settings
+        if unsure := _UNSURE.search(refusal):
+            settings.setdefault(("columns", unsure["column"]), self._rule_for(*unsure.group("column", "value", "mark")))
+        elif footer := _FOOTER.search(refusal):
+            # In a file without such a row, the setting would drop a real one.
+            footers = [isinstance(result, str) and _FOOTER.search(result) for result in self._each_alone()]
+            if all(other and other["lines"] == footer["lines"] for other in footers):
+                why = f"{CHECK} every sample ends in totals or a trailer, which this leaves out: {footer['row']}"
+                settings.setdefault(("format", "skip_footer"), Setting(int(footer["lines"]), why))
+        elif "missing_columns" in refusal:
+            settings.setdefault(("", "missing_columns"), Setting("null", f"{name} lacks a column that others have."))
+        elif "format.encoding" in refusal and (encoding := self._encoding_of(name)):
+            settings.setdefault(("format", "encoding"), encoding)
+
+    def _rule_for(self, column: str, value: str, is_number: str | None) -> Setting:
+        """A column whose first sample is ambiguous follows what other samples prove. Failing that, it stays text."""
+        if is_number:
+            habit, question = "decimal", "could have decimals or thousands"
+            rules = {mark: {"decimal": mark} for mark in ".,"}
+        else:
+            habit, question = "date_order", "could have the day or the month first"
+            found = re.match(r"\d+(\D)\d+\D(\d+)", value)
+            between, year = (found[1], "%y" if len(found[2]) == 2 else "%Y") if found else ("/", "%Y")
+            orders = {"day": ("%d", "%m", year), "month": ("%m", "%d", year)}
+            rules = {order: {"format": between.join(fields)} for order, fields in orders.items()}
+        learned = [one.after.habits.get(habit, {}) for one in self._each_alone() if isinstance(one, Trial)]
+        proven = {some[column] for some in learned if column in some}
+        proven = proven or {answer for some in learned for answer in some.values()}
+        if len(proven) == 1:
+            return Setting(rules[proven.pop()], f'"{value}" {question}. Another sample shows which.')
+        why = f'{CHECK} "{value}" {question}, so it loads as text. To type it, choose before the first load.'
+        return Setting({"type": "text"}, why, list(rules.values()))
+
+    def _encoding_of(self, name: str) -> Setting | None:
+        from charset_normalizer import from_bytes
+
+        if any(isinstance(result, Trial) and _has_accents(result) for result in self._each_alone()):
+            return None
+        path = self._folder / name
+        source = Source(name, path.stat().st_size, lambda: path.open("rb"))
+        with closing(members(source, Format())) as found:
+            matches = from_bytes(next(found).read(_WHOLE_BYTES), cp_isolation=_ENCODINGS)
+        # A few accents read as cleanly in several encodings, and of those cp1252 is by far the likeliest.
+        ranked = sorted(matches, key=lambda match: (match.chaos, "cp1252" not in match.could_be_from_charset))[:4]
+        readings = {
+            "cp1252" if "cp1252" in match.could_be_from_charset else match.encoding.replace("_", "-"): " ".join(
+                list(dict.fromkeys(re.findall(r"\w{0,15}[^\0-\x7f]\w{0,15}", str(match)[: 1 << 20])))[:3]
+            )
+            for match in ranked
+        }
+        if not readings:
+            return None
+        shown = "; ".join(f'{encoding} reads "{words}"' for encoding, words in readings.items() if words)
+        return Setting(next(iter(readings)), f"{CHECK} {name} is not UTF-8, so this is a suggestion. {shown}")
+
+    def _note_rejects(self, name: str, trial: Trial, findings: Findings) -> None:
+        words = {found[1] for reject in trial.first_rejects if (found := _NULL_WORDS.match(reject.reason))}
+        if words:
+            known = self._settings.get(("format", "null_values"), Setting([""], "")).value
+            nulls = sorted({*known, *(word.replace("\\\\", "\\") for word in words)})
+            self._settings["format", "null_values"] = Setting(nulls, "These stand for a missing value in the samples.")
+        first = trial.first_rejects[0]
+        where = f"line {first.line}" + (f", {first.column}" if first.column else "")
+        findings.problems.append(
+            f"{name} has {count(trial.reject_count, 'bad row')}. The first is {where}: {first.reason.rstrip('.')}. "
+            "Correct the file, or set max_rejects."
+        )
+
+
+def _has_accents(trial: Trial) -> bool:
+    """A sample that is proper UTF-8 beyond ASCII would be garbled by another encoding."""
+    return not repr([trial.description, trial.first_rows]).isascii()
