@@ -3,6 +3,7 @@
 Upserts go this way, and so does any load in which the database refuses a row and that row must be found.
 """
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from decimal import Context, Decimal
 from typing import Any
@@ -34,6 +35,7 @@ class Stage:
         self._staged.append(flavor.staged_column(Column(_ROW, ColumnType(Kind.INTEGER)), _ROW))
         self._sent = 0
         self._is_indexed = False
+        self._magnitudes: dict[int, Decimal] = defaultdict(Decimal)  # sums without regard to sign
         self._sums = {
             index: Decimal(0)
             for index, column in enumerate(columns)
@@ -43,7 +45,9 @@ class Stage:
     def encode(self, batch: pa.RecordBatch) -> Any:
         """Runs in a worker thread, on each batch in order."""
         for index in self._sums:
-            self._sums[index] = _EXACT.add(self._sums[index], _sum(batch.column(index), self._columns[index].type))
+            exact = batch.column(index).cast(pa.decimal256(76, self._columns[index].type.scale or 0))
+            self._sums[index] = _EXACT.add(self._sums[index], pc.sum(exact).as_py() or 0)
+            self._magnitudes[index] = _EXACT.add(self._magnitudes[index], pc.sum(pc.abs(exact)).as_py() or 0)
         numbers = pa.array(np.arange(self._sent, self._sent + batch.num_rows, dtype=np.int64))
         self._sent += batch.num_rows
         return self._connection.driver.encode(batch.append_column(_ROW, numbers), self._staged)
@@ -126,6 +130,9 @@ class Stage:
 
     async def _check(self) -> None:
         """Some drivers lose or damage rows and report success."""
+        for index, magnitude in self._magnitudes.items():
+            if magnitude.adjusted() + (self._columns[index].type.scale or 0) >= self._flavor.max_digits:
+                del self._sums[index]  # adding these up would overflow, and fail a good file
         sums = [self._flavor.exact_sum(self._stage.c[f"c{index}"], self._columns[index].type) for index in self._sums]
         query = sa.select(sa.func.count(), *sums).select_from(self._stage)
         count, *totals = (await self._connection.fetch(query, slow=True))[0]
@@ -138,8 +145,3 @@ class Stage:
                 f"{self._connection.driver.name} did not store what it was sent: {problems[0]}. "
                 "Nothing was loaded. Update the driver, or try another."
             )
-
-
-def _sum(array: pa.Array, type: ColumnType) -> Decimal:
-    exact = array.cast(pa.decimal256(76, type.scale or 0))
-    return Decimal(pc.sum(exact).as_py() or 0)

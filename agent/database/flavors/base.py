@@ -40,6 +40,7 @@ class Flavor(ABC):
     transactional_ddl = True  # False where CREATE and ALTER commit by themselves
     named_locks: ClassVar[bool] = False  # False: one transaction writes at a time
     checks_stage: ClassVar[bool] = False  # count and sum what was staged before it moves
+    max_digits: ClassVar[int] = 38  # of a decimal in such a sum
     max_name_bytes: ClassVar[int] = 63
     max_columns: ClassVar[int] = 1000
     type_names: ClassVar[dict[Kind, str]]
@@ -166,7 +167,7 @@ class Flavor(ABC):
         return staged
 
     def exact_sum(self, staged: sa.ColumnElement[Any], type: ColumnType) -> sa.ColumnElement[Any]:
-        return sa.func.sum(sa.cast(staged, Declared(f"DECIMAL(38,{type.scale or 0})")))
+        return sa.func.sum(sa.cast(staged, Declared(f"DECIMAL({self.max_digits},{type.scale or 0})")))
 
     def update_from(
         self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]

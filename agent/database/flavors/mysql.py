@@ -193,10 +193,10 @@ class MySQL(Flavor):
     def staged_column(self, column: Column, name: str) -> Column:
         """Text keeps the target's collation, and so its idea of equal keys."""
         type = column.type
-        if type.kind is Kind.OTHER or (type.kind is Kind.TEXT and not type.length):
-            declared = "".join(["LONGTEXT", *column.declared.partition(" COLLATE ")[1:]])
-            return Column(name, type, declared=declared if type.kind is Kind.TEXT else self.ledger_text)
-        return Column(name, type, declared=f"{column.declared or self.type_sql(type)} NULL")
+        declared = self.ledger_text if type.kind is Kind.OTHER else self.type_sql(type)
+        if type.kind is Kind.TEXT:
+            declared = column.declared or declared
+        return Column(name, type, declared=declared)
 
     async def make_stage(self, connection: "Connection", columns: Sequence[Column]) -> Place:
         # The key on the row's number is made now, because CREATE INDEX commits even on a temporary table.

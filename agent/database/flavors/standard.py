@@ -54,6 +54,7 @@ class _Dialect(DefaultDialect):
 
 class Standard(Flavor):
     checks_stage = True
+    max_digits = _DIGITS
     max_name_bytes = 30
     max_columns = 750
     ledger_moment = "TIMESTAMP(6)"
@@ -107,7 +108,7 @@ class Standard(Flavor):
                     "Name the schema in table and in ledger_schema."
                 )
             if rows:
-                return Found(place, tuple(map(_column, rows)), takes_bulk=True)
+                return Found(place, tuple(map(_column, rows)))
         return None
 
     def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
@@ -169,9 +170,6 @@ class Standard(Flavor):
     async def drop_stage(self, connection: "Connection", stage: Place) -> None:
         if self.transactional_ddl:
             await super().drop_stage(connection, stage)
-
-    def exact_sum(self, staged: sa.ColumnElement[Any], type: ColumnType) -> sa.ColumnElement[Any]:
-        return sa.func.sum(sa.cast(staged, sa.DECIMAL(max(type.precision or 0, _DIGITS), type.scale or 0)))
 
     def update_from(
         self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]

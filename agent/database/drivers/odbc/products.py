@@ -46,6 +46,7 @@ async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
         await driver.prepare()
         if isinstance(flavor, sqlite.SQLite):
             await driver.script(f"PRAGMA busy_timeout = {address.lock_timeout * 1000:.0f}; PRAGMA foreign_keys = ON")
+            await driver.script("PRAGMA synchronous = FULL")  # by the driver's default, a power cut can undo a commit
             if address.create:
                 await driver.script("PRAGMA journal_mode = WAL")
         elif isinstance(flavor, PostgreSQL):
