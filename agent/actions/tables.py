@@ -21,6 +21,7 @@ MAX_COLUMNS = 16_384
 MAX_CELL = 32_767
 _DIGITS = 15  # Excel keeps no more
 _FIRST_DAY = date(1900, 3, 1)  # Excel has no earlier year, and takes 1900 for a leap year
+_AS_THEY_ARE = frozenset({int, float, date, datetime, type(None)})
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 _NUMBER = re.compile(r"[+-]?[\d.,]*(?:\d[eE][+-]?\d+)?")
 
@@ -52,17 +53,19 @@ def as_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def _csv_cell(value: Any) -> str:
+    """A spreadsheet runs a cell that starts like a formula, even in quotes. An apostrophe keeps it text."""
+    text = as_text(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
 class CsvTable:
     def __init__(self, path: Path) -> None:
         self._file = open(path, "x", encoding="utf-8", newline="")  # noqa: SIM115
         self._writer = csv.writer(self._file)
 
     def add(self, row: Sequence[Any]) -> None:
-        # A spreadsheet runs a CSV cell that starts like a formula, even in quotes. An apostrophe keeps it text.
-        cells = map(as_text, row)
-        self._writer.writerow(
-            [f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell for cell in cells]
-        )
+        self._writer.writerow([value if type(value) in _AS_THEY_ARE else _csv_cell(value) for value in row])
 
     def add_header(self, names: Sequence[str]) -> None:
         self.add(names)

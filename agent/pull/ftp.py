@@ -149,6 +149,8 @@ class Ftp:
             raise Refused(reason(ftplib.Error(verdict)))
         if listing and not listing.endswith(b"\n"):
             raise EOFError("a listing was cut short")
+        with suppress(ftplib.error_perm):
+            self._client.sendcmd("NOOP")  # a cut can look like the listing's end, and come after the verdict
         # Where lines end in CRLF, a bare line feed is part of a name.
         return listing.decode("utf-8", "surrogateescape").split("\r\n" if listing.endswith(b"\r\n") else "\n")
 

@@ -1,5 +1,6 @@
 """One job's pulling: choose the vendor's files, let them settle, download them, and clean up after the commit."""
 
+import asyncio
 import os
 import time
 from collections import Counter
@@ -67,6 +68,7 @@ class Puller:
         self._found = Found()
         self._settling = Settling()
         self._expected: set[str] = set()
+        self._telling: asyncio.TimerHandle | None = None
         self._announced: dict[str, Stamp] = {}
         self._downloaded: dict[str, tuple[Stamp, float]] = {}  # by this process, and when
         self._owed: dict[str, Stamp] = {}
@@ -143,6 +145,8 @@ class Puller:
             yield vendor
         finally:
             self._vendor = None
+            if self._telling:
+                self._tell_expected()
             await vendor.aclose()
 
     def _note(self, found: Found) -> None:
@@ -183,7 +187,7 @@ class Puller:
                 else:
                     ready.append(name)
         self._expected = expected
-        self._inbox.expect(expected)
+        self._tell_expected()
         for name in waiting:
             self._announce_earlier(name, found.stamps[name])
         return ready
@@ -238,9 +242,16 @@ class Puller:
         return Unreachable(f"Cannot download {where}: {error}. Ask the vendor, or add it to exclude.")
 
     def _stop_expecting(self, names: set[str]) -> None:
-        if names:
-            self._expected -= names
-            self._inbox.expect(self._expected)
+        """Tells the inbox in batches: the whole set after each of many thousand files would be quadratic."""
+        self._expected -= names
+        if names and not self._telling:
+            self._telling = asyncio.get_running_loop().call_later(len(self._expected) / 50_000, self._tell_expected)
+
+    def _tell_expected(self) -> None:
+        if self._telling:
+            self._telling.cancel()
+            self._telling = None
+        self._inbox.expect(self._expected)
 
     async def _download(self, vendor: Connections, name: str, stamp: Stamp) -> None:
         tell = partial(self._events.emit, job=self._job.name, file=name, size=stamp[0])
