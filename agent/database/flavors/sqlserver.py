@@ -23,6 +23,7 @@ from agent.model.errors import AgentError, Unreachable
 
 if TYPE_CHECKING:
     from agent.database.connection import Connection
+    from agent.database.drivers.odbc.driver import OdbcDriver
 
 _KEY_COLLATION = "Latin1_General_100_BIN2"  # under the usual ones, "a" and "A" would be one key
 _SWEEP_SECONDS = 60
@@ -97,7 +98,7 @@ class SQLServer(Flavor):
         self._next_sweep = 0.0
 
     async def prepare(self, connection: "Connection") -> None:
-        await connection.execute(f"{_SETTINGS}; SET LOCK_TIMEOUT {connection.address.lock_timeout * 1000:.0f}")
+        await connection.execute(_settings(connection))
 
     # Names and types
 
@@ -133,12 +134,11 @@ class SQLServer(Flavor):
     # Changing tables
 
     async def make_schema(self, connection: "Connection", schema: str) -> None:
-        exists = sa.select(sa.func.schema_id(schema))
-        if await connection.scalar(exists) is None:
-            try:
-                await connection.execute(f"CREATE SCHEMA {self.quote(schema)}")
-            except BadStatement:
-                raise Unreachable(f"Another job is making schema {schema} in {connection.driver.name}.") from None
+        if await connection.scalar(sa.select(sa.func.schema_id(schema))) is None:
+            # Committed at once, or other jobs' tables in this schema would wait for the whole of this load.
+            companion = await self._ready_companion(connection)
+            with suppress(BadStatement):  # another job has just made it
+                await connection.promptly(companion.run(f"CREATE SCHEMA {self.quote(schema)}", ()))
 
     async def widen_column(self, connection: "Connection", place: Place, old: Column, new: Column) -> None:
         table, name = self.full_name(place), self.quote(new.name)
@@ -218,9 +218,8 @@ class SQLServer(Flavor):
 
     async def make_stage(self, connection: "Connection", columns: Sequence[Column]) -> Place:
         stage = lasting_stages.new_stage(connection)
-        self._companion = await odbc_driver(connection).companion()
+        self._companion = await self._ready_companion(connection)
         await self.try_lock(connection, stage.name)  # tells a sweep that the stage is in use
-        await self._companion.run(f"{_SETTINGS}; SET LOCK_TIMEOUT {connection.address.lock_timeout * 1000:.0f}", ())
         if time.monotonic() >= self._next_sweep:
             self._next_sweep = time.monotonic() + _SWEEP_SECONDS
             with suppress(AgentError):
@@ -247,6 +246,9 @@ class SQLServer(Flavor):
     async def drop_stage(self, connection: "Connection", stage: Place) -> None:
         """Left until the transaction ends: within it, a DROP would lock the catalogue against others."""
 
+    async def _ready_companion(self, connection: "Connection") -> "OdbcDriver":
+        return await connection.promptly(odbc_driver(connection).companion(_settings(connection)))
+
     async def _sweep(self, schema: str | None) -> None:
         """Drops the stages of agents that died."""
         listing = (
@@ -271,3 +273,7 @@ class SQLServer(Flavor):
     def _sequence(self, ledger: sa.Table) -> str:
         parts = (ledger.schema, f"{ledger.name}_ids")
         return ".".join(self.dialect.identifier_preparer.quote(part) for part in parts if part)
+
+
+def _settings(connection: "Connection") -> str:
+    return f"{_SETTINGS}; SET LOCK_TIMEOUT {connection.address.lock_timeout * 1000:.0f}"

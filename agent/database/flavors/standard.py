@@ -151,7 +151,8 @@ class Standard(Flavor):
     async def make_stage(self, connection: "Connection", columns: Sequence[Column]) -> Place:
         stage, driver = lasting_stages.new_stage(connection), odbc_driver(connection)
         if not self.transactional_ddl:
-            driver = await driver.companion()
+            version = self.full_name(self.place(self._version_table(connection)))
+            driver = await connection.promptly(driver.companion(f"SELECT 1 FROM {version} WHERE 1 = 0"))
             # One load runs at a time, so any other stage was left by an agent that died.
             found = await _catalogue(connection, "tables", Place(stage.schema, lasting_stages.PREFIX + "%"))
             others = {Place(stage.schema, row[2]) for row in found if lasting_stages.is_stage(row[2])}

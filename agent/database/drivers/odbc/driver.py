@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
@@ -14,7 +15,7 @@ from agent.database.drivers.odbc import failures
 from agent.database.drivers.odbc.batching import Batching
 from agent.database.drivers.odbc.session import Session
 from agent.model.columns import Column
-from agent.model.errors import AgentError
+from agent.model.errors import AgentError, Unreachable
 
 _CHUNK_ROWS = 2000
 _COMMENT = r"--[^\n]*|/\*.*?\*/"
@@ -45,17 +46,19 @@ class OdbcDriver:
     async def prepare(self) -> None:
         await self.session.use_cursor(lambda cursor: self._habits.set_up(cursor.connection))
 
-    async def companion(self) -> "OdbcDriver":
-        """A second connection, for what must commit while this one's transaction is open."""
+    async def companion(self, settings: str) -> "OdbcDriver":
+        """A second connection, for what must commit while this one's transaction is open.
+
+        `settings` is a statement to run on it first, which also shows whether it was dropped while it idled.
+        """
         if self._companion:
-            try:
-                await self._companion.session.use_cursor(lambda cursor: cursor.tables("agent").fetchall())
-            except AgentError:  # it was dropped while it idled
-                await self._companion.close()
-                self._companion = None
-        if not self._companion:
-            self._companion = OdbcDriver(await Session.open(self.session.source), self._habits, self._quote)
-            await self._companion.prepare()
+            with suppress(Unreachable):
+                await self._companion.run(settings, ())
+                return self._companion
+            await self._companion.close()
+        self._companion = OdbcDriver(await Session.open(self.session.source), self._habits, self._quote)
+        await self._companion.prepare()
+        await self._companion.run(settings, ())
         return self._companion
 
     async def run(self, sql: str, parameters: Sequence[Any]) -> Result:

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from agent.database.drivers.odbc import freetds
 from agent.database.drivers.odbc.source import GET_SQL_SERVER_DRIVER, DataSource, list_drivers
 from agent.database.errors import BadStatement, Refused, by_sqlstate
 from agent.database.flavors.sqlite import sort_error
@@ -76,7 +77,7 @@ def at_connect(failure: Failure, source: DataSource, installed: list[str]) -> Ag
             f"{source.name} refused the login: {message}. Check the user, database_password and the database's name."
         )
     advice = "Check that it is running, and `database`."
-    if "agent-" in source.text and "Adaptive Server connection failed" in message:
+    if freetds.is_driver(source.driver) and re.search("connection failed|connect to data source", message):
         # FreeTDS reached the server, and says no more than this of a handshake that failed.
         advice = (
             "Most likely its certificate is not trusted, or it offers no encryption. Add ca_file=PATH to the URL and "

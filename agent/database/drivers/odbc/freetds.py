@@ -18,6 +18,10 @@ from agent.model.errors import ConfigError, Unreachable
 _sections: dict[str, str] = {}
 
 
+def is_driver(name: str) -> bool:
+    return "freetds" in name.lower() or "tdsodbc" in name.lower()
+
+
 def translate(given: dict[str, str], host: str, port: int | None) -> dict[str, str]:
     options = dict(given)
     for key in ("authentication", "hostnameincertificate", "servercertificate"):

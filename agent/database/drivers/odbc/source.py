@@ -89,14 +89,14 @@ def _from_url(address: Address, installed: list[str]) -> DataSource:
     _hide_secrets(options)
     bulk_copy = _join(options) if wants_bulk and set(options) <= _BULK_OPTIONS else None
     name = f"SQL Server at {host}{f':{port}' if port else ''}{unquote(url.path)}"
-    if re.search("freetds|tdsodbc", driver, re.IGNORECASE):
+    if freetds.is_driver(driver):
         options = freetds.translate(options, host, port)
     return DataSource(f"Driver={_braced(driver)};{_join({'app': 'agent'} | options)}", name, driver, bulk_copy)
 
 
 def _best_driver(installed: list[str]) -> str:
     microsoft = sorted(name for name in installed if re.fullmatch(r"ODBC Driver \d\d for SQL Server", name))
-    if usable := microsoft[-1:] or [name for name in installed if "freetds" in name.lower()]:
+    if usable := microsoft[-1:] or list(filter(freetds.is_driver, installed)):
         return usable[0]
     raise ConfigError(
         f"database: no ODBC driver for SQL Server is installed. {list_drivers(installed)} "

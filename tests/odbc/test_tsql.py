@@ -1,0 +1,201 @@
+"""Without a SQL Server, what the agent would say to one is recorded and given to Microsoft's own T-SQL parser."""
+
+import inspect
+import itertools
+import re
+import shutil
+import subprocess
+import sysconfig
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pytest
+import sqlalchemy as sa
+
+from agent.database import schema
+from agent.database.connection import Connection
+from agent.database.drivers.base import Address, Result
+from agent.database.drivers.odbc import failures
+from agent.database.drivers.odbc.driver import Habits, OdbcDriver
+from agent.database.drivers.odbc.products import SQL_SERVER_VALUES
+from agent.database.errors import Refused
+from agent.database.flavors.sqlserver import SQLServer
+from agent.database.ledger import Ledger, Scope
+from agent.database.stage import Stage
+from agent.database.target import TargetTable
+from agent.model.columns import Column, ColumnType, Kind, Table
+from agent.model.entries import Entry, OwedAction, Reject, Status
+from agent.model.errors import Unreachable
+
+pytestmark = pytest.mark.anyio
+
+AWKWARD = 'it\'s [a]] "name"; --'
+TYPES = (
+    "nvarchar varchar ntext decimal money tinyint bigint real bit date time datetime smalldatetime datetime2 "
+    "datetimeoffset uniqueidentifier xml varbinary"
+)
+
+
+class Recorder:
+    """Stands in for a session. Each query gets the rows of the first answer whose words it contains."""
+
+    source = SimpleNamespace(name="SQL Server")
+
+    def __init__(self):
+        self.statements = []
+        self.answers = {
+            "sp_getapplock": [(0,)],
+            "APPLOCK_MODE": [("Exclusive",)],
+            "NEXT VALUE": [(1,)] * 1000,
+            "sys.tables": [("agent_stage_0123456789abcdef",)],
+            "sys.indexes": [("agent_key_1", AWKWARD)],
+            "row_number": [(0,)],
+            "count(*)": [(0, 0, 0)],
+        }
+
+    async def run(self, sql, parameters=()):
+        assert len(parameters) <= 2097
+        self.statements.append(sql)
+        return Result(next((rows for words, rows in self.answers.items() if words in sql), []), 0)
+
+    async def run_many(self, sql, rows, sizes=None):
+        await self.run(sql, rows[0])
+
+    async def use_cursor(self, work):
+        pass
+
+
+def recorded(ledger_schema=None):
+    recorder, flavor = Recorder(), SQLServer()
+    driver = OdbcDriver(recorder, Habits(SQL_SERVER_VALUES, failures.sql_server, print), flavor.quote)
+    driver._companion = driver
+    return recorder, Connection(driver, flavor, Address("mssql://", ledger_schema=ledger_schema))
+
+
+def parser_complaints(statements, folder):
+    for number, sql in enumerate(dict.fromkeys(statements)):
+        (folder / f"{number}.sql").write_text(sql.replace("?", "@p"), encoding="utf-8")
+    maxdop = shutil.which("maxdop", path=sysconfig.get_path("scripts"))
+    done = subprocess.run([maxdop, "--write", "--parser-version", "2016", folder], capture_output=True, text=True)
+    return [line for line in done.stderr.splitlines() if "could not be parsed" in line]
+
+
+async def one_payload(stage, batch):
+    yield stage.encode(batch)
+
+
+async def use_every_ledger_method(ledger):
+    """Arguments go by their names, so a new method is covered as soon as it is written."""
+    names, moment = [f"file {number}" for number in range(3000)], datetime(2027, 1, 4, tzinfo=UTC)
+    action = OwedAction("key", 1, "run", "loaded", 0, "", {})
+    samples = {
+        "scope": Scope("job", "table", "a", "b"),
+        "entries": [Entry(number, "name", Status.LOADED) for number in range(3000)],
+        "rejects": [Reject(1, None, "reason", "raw")],
+        "calendar": SimpleNamespace(at=lambda day: moment),
+        "contents": dict.fromkeys(names, 1),
+        "statuses": [Status.LOADED],
+        "actions": [action],
+        "action": action,
+        "day": date(2027, 1, 4),
+        "start": moment,
+        **dict.fromkeys(["names", "hashes", "subjects"], names),
+        **dict.fromkeys(["kind", "subject", "name"], "word"),
+    }
+    for name, method in inspect.getmembers(ledger, inspect.iscoroutinefunction):
+        wanted = [one for one in inspect.signature(method).parameters.values() if one.kind is one.POSITIONAL_OR_KEYWORD]
+        changes = {"status": "held"} if name.startswith("update") else {}
+        for number in (1500, 0):  # as a count and as a flag
+            await method(**{one.name: samples.get(one.name, number) for one in wanted}, **changes)
+    await ledger.entries(newest=5, by_date=True)
+
+
+async def use_a_table(recorder, ledger, name):
+    flavor, text = ledger.connection.flavor, ColumnType(Kind.TEXT)
+    made = [Column(kind, flavor.stored_as(ColumnType(kind), True, False), inferred=True) for kind in Kind]
+    target = await TargetTable.find(ledger, name, to_write=True)
+    await target.reshape(Table((*made, Column(AWKWARD, flavor.stored_as(text, True, True)))), [AWKWARD])
+    await flavor.add_column(ledger.connection, target.place, made[0])
+    for column in [*made, Column(AWKWARD, made[1].type)]:
+        await flavor.widen_column(ledger.connection, target.place, column, replace(column, type=text))
+
+    described = [(type, type) for type in TYPES.split()] + [(AWKWARD, "varchar"), ("_import_id", "bigint")]
+    recorder.answers["sys.columns"] = [
+        ("sales", AWKWARD, column, type, 20, 12, 2, 1252, "Latin1_General_CI_AS", 1, 0, 0, 0, 0)
+        for column, type in described
+    ]
+    target = await TargetTable.find(ledger, name, to_write=True)
+    columns = target.shape.columns
+    batch = pa.record_batch({column.name: ["0"] for column in columns})
+    recorder.answers = {"sum(": [(1, 0, 0, 0, 0, 0)]} | recorder.answers
+    for keys, keep_last in [([], False), ([AWKWARD, "datetime"], False), ([AWKWARD], True)]:
+        stage = Stage(ledger.connection, target.place, columns, keys)
+        await stage.fill(one_payload(stage, batch))
+        if keys:
+            await stage.take_out_repeats(keep_last)
+        await stage.move()
+        await stage.move_what_fits(1)
+        await stage.drop()
+    await target.count_imports([1, 2])
+    await target.delete_imports(range(3000))
+    await target.empty()
+    await target.drop_if_empty()
+
+
+@pytest.mark.parametrize("ledger_schema", [None, "etl log"])
+async def test_every_statement_parses(tmp_path, ledger_schema):
+    recorder, connection = recorded(ledger_schema)
+    flavor = connection.flavor
+    await flavor.prepare(connection)
+    await connection.ping()
+    ledger = Ledger(connection, await schema.open_ledger(connection))
+    await connection.begin(schema.key("table"))
+    await use_every_ledger_method(ledger)
+    await use_a_table(recorder, ledger, 'sales."order] lines"')
+    await connection.commit()
+    await connection.execute(sa.schema.DropTable(ledger.tables.notes))
+    await connection.execute("SELECT " + flavor.literal("x'; DROP TABLE y; --\\\n"))
+
+    statements = [*recorder.statements, *itertools.compress(flavor.savepoint_sql(), [1, 1, 0])]
+    said = "\n".join(statements)
+    for words in ("CREATE SEQUENCE", "CREATE SCHEMA", "DROP CONSTRAINT", "SAVE TRAN", "SELECT TOP", "agent_stage_0123"):
+        assert words in said
+    assert max(len(re.findall(r"\),\(", sql)) + 1 for sql in statements) == 1000
+    assert parser_complaints(statements, tmp_path) == []
+
+
+def test_the_parser_refuses_other_databases_sql(tmp_path):
+    assert (
+        len(parser_complaints(["SELECT a FROM b LIMIT 1", "SELECT 1", "ALTER TABLE a ADD COLUMN b int"], tmp_path)) == 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("arrived", "problem"), [((1, "3.30"), "2 rows were sent, but 1 arrived"), ((2, "3.31"), "sums to 3.31, not 3.30")]
+)
+async def test_rows_that_a_driver_loses_or_damages_never_reach_the_target(arrived, problem):
+    recorder, connection = recorded()
+    recorder.answers = {"sum(": [arrived]} | recorder.answers
+    price = Column("price", ColumnType(Kind.DECIMAL, precision=9, scale=2, textual=True))
+    stage = Stage(connection, ("dbo", "orders"), [price], [])
+    with pytest.raises(Unreachable, match=problem):
+        await stage.fill(one_payload(stage, pa.record_batch({"price": ["1.10", "2.20"]})))
+
+
+async def test_a_transaction_that_a_trigger_ended_is_not_committed():
+    recorder, connection = recorded()
+    await connection.begin(schema.key("table"))
+    recorder.answers["APPLOCK_MODE"] = [("NoLock",)]
+    with pytest.raises(Refused, match="ended the load's transaction"):
+        await connection.commit()
+
+
+async def test_a_lock_that_fails_by_its_return_code_is_not_taken_for_granted():
+    recorder, connection = recorded()
+    recorder.answers["sp_getapplock"] = [(-1,)]
+    assert not await connection.flavor.try_lock(connection, "key")
+    recorder.answers["sp_getapplock"] = [(-999,)]
+    with pytest.raises(Unreachable, match="-999"):
+        await connection.flavor.try_lock(connection, "key")
