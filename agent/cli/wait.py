@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
+from agent.cli.options import duration
 from agent.model.addresses import split_address
 from agent.model.errors import ConfigError
 from agent.model.text import printable
-from agent.model.units import parse_duration, parse_size
+from agent.model.units import parse_size
 
 if TYPE_CHECKING:
     from agent.operations.wait import Waiter
@@ -85,8 +86,8 @@ def wait(
     from agent.watch.happenings import Happening
     from agent.watch.machine import Machine
 
-    limit = None if timeout is None else _read("--timeout", parse_duration, timeout)
-    interval = _read("--poll", parse_duration, poll)
+    limit = duration("--timeout", timeout)
+    interval = duration("--poll", poll)
     if not interval:
         raise ConfigError('--poll must be more than 0. Write it like "500ms" or "1m".')
     if on_timeout == "continue" and limit == 0:
@@ -106,7 +107,7 @@ def wait(
     files = None
     if folder is not None or pattern or done_file or event != "present" or machine == Machine():
         selector = _read("--pattern", lambda text: Selector(text, done_file=done_file), pattern or "*")
-        still = _read("--settle", parse_duration, settle)
+        still = duration("--settle", settle) or 0
         files = Files(folder or ".", selector, recursive, Happening(event), count, still)
 
     def found(path: str) -> None:

@@ -45,11 +45,7 @@ class Draft:
     @property
     def warnings(self) -> list[str]:
         settings = {("", "pattern"): self.pattern} | self.findings.settings
-        doubts = [
-            setting.why.replace(CHECK, f"Check {'.'.join(filter(None, key))}:", 1)
-            for key, setting in settings.items()
-            if setting.why.startswith(CHECK)
-        ]
+        doubts = filter(None, (setting.doubt(key) for key, setting in settings.items()))
         return [*(f"Will not load as it is: {problem}" for problem in self.findings.problems), *doubts]
 
 

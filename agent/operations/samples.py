@@ -30,6 +30,10 @@ class Setting(NamedTuple):
     why: str
     choices: Sequence[Any] = ()  # other values, for a person to pick from
 
+    def doubt(self, key: tuple[str, str]) -> str | None:
+        name = ".".join(filter(None, key))
+        return self.why.replace(CHECK, f"Check {name}:", 1) if self.why.startswith(CHECK) else None
+
 
 @dataclass(slots=True)
 class Findings:
@@ -51,11 +55,11 @@ class Samples:
 
     def __init__(self, folder: Path, names: Sequence[str], sheet: str | None = None) -> None:
         self._folder, self._names = folder, names
-        self._settings = {("format", "sheet"): Setting(sheet, "Each sheet has a job of its own.")} if sheet else {}
+        self.settings = {("format", "sheet"): Setting(sheet, "Each sheet has a job of its own.")} if sheet else {}
 
     def study(self, whole: bool = True) -> Findings:
         while True:
-            findings, target, before = Findings(self._settings), new_table(), dict(self._settings)
+            findings, target, before = Findings(self.settings), new_table(), dict(self.settings)
             for name in self._names:
                 try:
                     trial = self._try(name, target, whole)
@@ -72,16 +76,20 @@ class Samples:
                     target = trial.after
                     if trial.reject_count:
                         self._note_rejects(name, trial, findings)
-                if self._settings != before:
+                if self.settings != before:
                     break
             else:
                 return findings
 
-    def _try(self, name: str, target: Target, whole: bool = True) -> Trial:
+    @property
+    def job(self) -> Job:
         document: dict[str, Any] = {"name": "sample", "folder": self._folder, "table": "sample"}
-        for (section, key), setting in self._settings.items():
+        for (section, key), setting in self.settings.items():
             (document.setdefault(section, {}) if section else document)[key] = setting.value
-        job = Job.model_validate(document)
+        return Job.model_validate(document)
+
+    def _try(self, name: str, target: Target, whole: bool = True) -> Trial:
+        job = self.job
         file = arrival_at(job, name, str(self._folder / name))
         return try_file(file, job, target, keep=50, whole=whole and file.size <= _WHOLE_BYTES)
 
@@ -95,7 +103,7 @@ class Samples:
 
     def _heed(self, name: str, refusal: str) -> None:
         """Adds the setting that the refusal asks for, where the samples justify one."""
-        settings = self._settings
+        settings = self.settings
         if unsure := _UNSURE.search(refusal):
             settings.setdefault(("columns", unsure["column"]), self._rule_for(*unsure.group("column", "value", "mark")))
         elif footer := _FOOTER.search(refusal):
@@ -153,9 +161,9 @@ class Samples:
     def _note_rejects(self, name: str, trial: Trial, findings: Findings) -> None:
         words = {found[1] for reject in trial.first_rejects if (found := _NULL_WORDS.match(reject.reason))}
         if words:
-            known = self._settings.get(("format", "null_values"), Setting([""], "")).value
+            known = self.settings.get(("format", "null_values"), Setting([""], "")).value
             nulls = sorted({*known, *(word.replace("\\\\", "\\") for word in words)})
-            self._settings["format", "null_values"] = Setting(nulls, "These stand for a missing value in the samples.")
+            self.settings["format", "null_values"] = Setting(nulls, "These stand for a missing value in the samples.")
         first = trial.first_rejects[0]
         where = f"line {first.line}" + (f", {first.column}" if first.column else "")
         findings.problems.append(

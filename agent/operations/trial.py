@@ -10,6 +10,7 @@ from agent.config.job import Job
 from agent.database.flavors.sqlite import SQLite
 from agent.load.arrival import Arrival
 from agent.load.reading import NeedsSurvey, Reading
+from agent.load.rows import key_columns
 from agent.model.batches import Reject, Source, Target
 from agent.model.calendar import Calendar
 from agent.model.errors import ConfigError
@@ -45,16 +46,17 @@ def try_file(file: Arrival, job: Job, target: Target, keep: int, whole: bool = T
     source = Source(file.name, file.size, file.open, file.values(Calendar(job.timezone).today()))
     with file.reading():
         try:
-            trial = _read(Reading(source, job, target), target, keep, whole)
+            trial = _read(Reading(source, job, target), job, target, keep, whole)
             # As in a load, bad rows prove nothing against types that were guessed from the file's start.
             if not trial.reject_count or trial.after.table == target.table:
                 return trial
         except NeedsSurvey:
             pass
-        return _read(Reading(source, job, target, survey=True), target, keep, whole)
+        return _read(Reading(source, job, target, survey=True), job, target, keep, whole)
 
 
-def _read(reading: Reading, target: Target, keep: int, whole: bool) -> Trial:
+def _read(reading: Reading, job: Job, target: Target, keep: int, whole: bool) -> Trial:
+    key_columns(job, reading.columns)
     trial = Trial(reading.describe(), replace(target, table=reading.table))
     if not whole:
         return trial

@@ -31,6 +31,19 @@ class Tally:
 
 
 @dataclass(slots=True)
+class Work:
+    """What this run has done."""
+
+    loaded: Tally = field(default_factory=Tally)
+    events: Counter[str] = field(default_factory=Counter)
+
+    def add(self, event: Event) -> None:
+        self.events[event.name] += 1
+        if event.name == "file.loaded":
+            self.loaded.add(event)
+
+
+@dataclass(slots=True)
 class JobRow:
     name: str
     state: str = "starting"
@@ -41,8 +54,7 @@ class JobRow:
     next_poll: float | None = None
     deadline: float | None = None
     last_file: str = ""
-    this_run: Tally = field(default_factory=Tally)
-    outcomes: Counter[str] = field(default_factory=Counter)  # of this run, by event
+    run: Work = field(default_factory=Work)
     day: Tally = field(default_factory=Tally)
     day_ends: float = 0
 
@@ -76,6 +88,7 @@ class Board:
         self.started = datetime.now().timestamp()
         self.stopped: Event | None = None
         self.jobs: dict[str, JobRow] = {}
+        self.run = Work()  # of every job, also those that are removed since
         self.flights: dict[tuple[str, str], Flight] = {}
         self.recent: deque[Event] = deque(maxlen=_KEPT_EVENTS)
         self.problems: dict[tuple[str, str], Event] = {}  # by job, and file or message; the oldest first
@@ -119,11 +132,11 @@ class Board:
             job.day_ends = facts.get("day_ends") or job.day_ends
             job.last_file = event.file or job.last_file
         else:
-            job.outcomes[event.name] += 1
+            job.run.add(event)
+            self.run.add(event)
             if event.name in ("file.loaded", "file.seen"):
                 job.last_file = event.file or ""
                 job.today(event.time).add(event)
-                job.this_run.add(event)
                 self.problems.pop((job.name, job.last_file), None)
 
     def _advance(self, place: tuple[str, str], event: Event) -> None:

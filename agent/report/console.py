@@ -14,7 +14,7 @@ from rich.segment import ControlType, Segment, Segments
 from rich.style import Style
 
 from agent.model.events import Event
-from agent.report.board import Board
+from agent.report.board import Board, is_announcement
 from agent.report.frame import Line, compose
 from agent.report.summary import event_line, summarize
 
@@ -41,7 +41,12 @@ class LiveConsole:
         with self._board_lock:
             self._board.take(event)
         self._has_news = True
-        if not self._is_live and event.level != "debug" and not event.name.startswith("agent."):
+        if (
+            not self._is_live
+            and event.level != "debug"
+            and not event.name.startswith("agent.")
+            and not is_announcement(event)
+        ):
             self._print(event_line(event))
 
     def __enter__(self) -> Self:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from agent.model.events import Event
 from agent.model.text import count, printable
 from agent.model.units import format_duration
-from agent.report.board import Board, JobRow
+from agent.report.board import Board, Work
 from agent.report.frame import Line, outcome, story
 
 _OTHER_OUTCOMES = {"file.pulled": "pulled", "file.skipped": "skipped", "file.held": "held", "file.failed": "failed"}
@@ -14,14 +14,14 @@ _OTHER_OUTCOMES = {"file.pulled": "pulled", "file.skipped": "skipped", "file.hel
 
 def summarize(board: Board) -> Iterator[Line]:
     for job in board.jobs.values():
-        if work := _work([job]):
+        if work := _work(job.run):
             yield [(printable(job.name), "bold"), (f": {work}", "")]
     if board.problems_dropped:
         yield [(f"{count(board.problems_dropped, 'earlier problem')} left out. `agent history` lists files.", "dim")]
     for event in board.problems.values():
         yield event_line(event)
     took = format_duration((board.stopped.time if board.stopped else time.time()) - board.started)
-    work = _work(list(board.jobs.values())) or "no new files"
+    work = _work(board.run) or "no new files"
     if board.problems:
         yield [(f"Stopped after {took} with {count(len(board.problems), 'problem')}", "bold red"), (f": {work}.", "")]
     else:
@@ -38,13 +38,10 @@ def event_line(event: Event) -> Line:
     ]
 
 
-def _work(jobs: list[JobRow]) -> str:
-    def total(event: str) -> int:
-        return sum(job.outcomes[event] for job in jobs)
-
-    rows, rejects = sum(job.this_run.rows for job in jobs), sum(job.this_run.rejects for job in jobs)
-    parts = [f"{count(total('file.loaded'), 'file')} loaded", count(rows, "row")] if total("file.loaded") else []
-    parts += [count(rejects, "reject")] if rejects else []
-    parts += [f"{count(total('file.seen'), 'file')} seen"] if total("file.seen") else []
-    parts += [f"{total(event):,} {word}" for event, word in _OTHER_OUTCOMES.items() if total(event)]
+def _work(work: Work) -> str:
+    loaded, seen = work.loaded, work.events["file.seen"]
+    parts = [f"{count(loaded.files, 'file')} loaded", count(loaded.rows, "row")] if loaded.files else []
+    parts += [count(loaded.rejects, "reject")] if loaded.rejects else []
+    parts += [f"{count(seen, 'file')} seen"] if seen else []
+    parts += [f"{work.events[event]:,} {word}" for event, word in _OTHER_OUTCOMES.items() if work.events[event]]
     return ", ".join(parts)

@@ -1,0 +1,124 @@
+"""`agent preview`: what a load of one file would do. Nothing is written."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agent.config.job import Job
+from agent.database.ledger import HABITS, Scope
+from agent.database.target import TargetTable
+from agent.load.arrival import Arrival
+from agent.load.attempt import describe_failure
+from agent.load.delivery import target_for
+from agent.load.rejects import TooManyRejects
+from agent.model.batches import Target
+from agent.model.columns import IMPORT_ID
+from agent.model.errors import ConfigError, FileChanged, FileError
+from agent.operations.context import Context, Located
+from agent.operations.explain import explain
+from agent.operations.samples import Samples
+from agent.operations.trial import Trial, arrival_at, new_table, try_file
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    file: Arrival
+    target: Target
+    notes: list[str]
+    is_lone: bool = False
+
+
+async def find_subject(context: Context, file: str, is_job_named: bool) -> Subject | None:
+    """The file as its job sees it, or None if it is no job's. It may lie anywhere, if a job's pattern takes it."""
+    located = await _locate(context, file, is_job_named)
+    if located is None:
+        return None
+    job, notes = located.job, []
+    if located.path is None:
+        raise ConfigError(f"{located.name} is no longer in {job.folder}. `agent explain` tells what became of it.")
+    if located.history or located.path == str(job.folder / located.name):
+        state, message = await explain(context, located)
+        notes += [message] if state not in ("ready", "waiting", "failed") else []
+    elif reason := job.selector.why_not(located.name):
+        notes.append(f"The job would not take it: {reason}.")
+    target = new_table()
+    if job.table:
+        async with context.databases.of(job).reading() as ledger:
+            habits = await ledger.note(HABITS, Scope.of(job).job_key) or {}
+            target = target_for(ledger, await TargetTable.find(ledger, job.table), habits)
+    else:
+        notes.append("The job has no table, so it would record this file as seen and load nothing.")
+    return Subject(arrival_at(job, located.name, located.path), target, notes)
+
+
+def lone_subject(file: str) -> Subject:
+    """A file of no job, under the settings that `agent init` would give it."""
+    path = Path(os.path.abspath(file))
+    samples = Samples(path.parent, [path.name])
+    if sheets := samples.study().sheets:
+        samples = Samples(path.parent, [path.name], sheets[0])
+        samples.study()
+    notes = [f"It has the sheets {', '.join(sheets)}. This is the first."] if sheets else []
+    notes += filter(None, (setting.doubt(key) for key, setting in samples.settings.items()))
+    return Subject(arrival_at(samples.job, path.name, str(path)), new_table(), notes, is_lone=True)
+
+
+def preview(subject: Subject, rows: int) -> dict[str, Any]:
+    """Reads the whole file. Blocking."""
+    file, job = subject.file, subject.file.job
+    answer: dict[str, Any] = {
+        "file": file.name,
+        "job": None if subject.is_lone else job.name,
+        "table": None if subject.is_lone else job.table,
+        "table_exists": subject.target.table is not None,
+        "notes": subject.notes,
+        "error": None,
+    }
+    try:
+        trial = try_file(file, job, subject.target, keep=max(rows, 1))
+        answer |= _describe(trial, subject.target, rows)
+        if trial.reject_count > job.allowed_rejects(trial.rows + trial.reject_count):
+            raise TooManyRejects(job, trial.first_rejects, trial.reject_count, is_all=True)
+    except FileError as error:
+        answer["error"] = describe_failure(file.name, error).replace("nothing was loaded", "nothing would load")
+    except FileChanged:
+        answer["error"] = f"{file.name} changed while it was read. Try again when it has finished arriving."
+    return answer
+
+
+def _describe(trial: Trial, target: Target, rows: int) -> dict[str, Any]:
+    def change(name: str, type: str) -> str | None:
+        old = target.table and target.table.column(name)
+        return (
+            None if not target.table else "added" if not old else f"was {old.type}" if str(old.type) != type else None
+        )
+
+    return trial.description | {
+        "columns": [one | {"change": change(one["name"], one["type"])} for one in trial.description["columns"]],
+        "row_count": trial.rows,
+        "reject_count": trial.reject_count,
+        "rows": [
+            {name: value for name, value in row.items() if name.lower() != IMPORT_ID} for row in trial.first_rows[:rows]
+        ],
+        "rejects": [reject._asdict() for reject in trial.first_rejects[:rows]],
+    }
+
+
+async def _locate(context: Context, file: str, is_job_named: bool) -> Located | None:
+    if not os.path.lexists(file):
+        return await context.locate(file)
+    path = Path(os.path.abspath(file))
+
+    def name_in(job: Job) -> str:
+        return path.relative_to(job.folder).as_posix() if path.is_relative_to(job.folder) else path.name
+
+    wanting = [job for job in context.jobs if job.selector.wants(name_in(job))]
+    holding = [job for job in wanting if any(map(path.is_relative_to, [job.folder, *job.own_folders]))]
+    jobs = holding or wanting or (context.jobs if is_job_named else [])
+    if len(jobs) > 1:
+        raise ConfigError(f'"{file}" could be a file of {" or ".join(job.name for job in jobs[:8])}. Add --job.')
+    if not jobs:
+        return None
+    known = await context.locate_in(jobs[0], str(path))
+    return known or Located(jobs[0], path.name, str(path), [])
