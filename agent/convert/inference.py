@@ -18,15 +18,19 @@ def is_surely_text(tally: Tally, total: int) -> bool:
 
 
 def new_family(tally: Tally, total: int, allows_rejects: bool) -> str | None:
-    """What a new column's values are, or None for text. A few stray words are bad rows, and do not make it text."""
+    """What a new column's values are, or None for text.
+
+    Text loses nothing, so any doubt gives text. But a few values such as n/a or 30 February are plainly bad rows, and
+    in a job that expects bad rows, so are a few of any other kind.
+    """
     family, size = _largest_family(tally)
     strays = total - size
-    if not size or (strays * 20 > total and not (allows_rejects and strays == 1 and size > 1)):
+    impossible = tally.kinds["impossible"] if family == "date" else 0
+    is_few = strays * 20 <= total or (strays == 1 and size > 1 and (allows_rejects or impossible))
+    if not size or not is_few or (strays > tally.kinds["no value"] + impossible and not allows_rejects):
         return None
-    if family == "number":
-        has_codes = tally.kinds["padded"] or (tally.kinds["code"] and not allows_rejects)
-        if has_codes or tally.kinds["grouped id"] == size or len(tally.currencies) > 1:
-            return None
+    if family == "number" and (tally.kinds["padded"] or tally.kinds["grouped id"] == size or len(tally.currencies) > 1):
+        return None
     if family == "flag" and tally.flags in ({"yes"}, {"no"}):  # NO is also Norway
         return None
     return family
@@ -35,7 +39,7 @@ def new_family(tally: Tally, total: int, allows_rejects: bool) -> str | None:
 def new_type(tally: Tally, family: str | None, mark: str, has_zone: bool) -> ColumnType:
     if family == "number":
         digits = tally.digits[mark]
-        if digits.written:
+        if digits.needed or digits.written > 1:  # 12.0 is how a float spells 12, but 12.00 is money
             return ColumnType(Kind.DECIMAL, precision=max(digits.whole, 1) + digits.written, scale=digits.written)
         return TEXT if digits.beyond_64_bits else ColumnType(Kind.INTEGER)
     if family == "date":

@@ -13,7 +13,7 @@ from agent.convert.date_spelling import DateSpelling, Order
 from agent.convert.moments import DAY, read_seconds
 from agent.convert.number_spelling import NumberSpelling, respelled, written_out
 from agent.convert.shapes import LONGEST, Group, groups
-from agent.model.strings import Mask, Numbers
+from agent.model.strings import NO_VALUE, Mask, Numbers
 
 # Spellings that a number would not give back: 00501 and +4930123.
 _PADDED = re.compile(r"\s*(?:-?09+|\+9{7,}|\+9{1,3}(?: 999){2,})\s*")
@@ -35,9 +35,8 @@ class Digits(NamedTuple):
 
 
 class Tally:
-    def __init__(self, format: str | None, numbers: bool, dates: bool, exact: bool) -> None:
-        """`exact` also looks at which digits are needed, and not only at how many are written."""
-        self._format, self._numbers, self._dates, self._exact = format, numbers, dates, exact
+    def __init__(self, format: str | None, numbers: bool, dates: bool) -> None:
+        self._format, self._numbers, self._dates = format, numbers, dates
         self.kinds: Counter[str] = Counter()
         self.flags: set[str] = set()
         self.digits = {".": Digits(), ",": Digits()}  # if that is the decimal mark
@@ -54,7 +53,9 @@ class Tally:
         self._lines = lines
         for group in groups(values, keep_first_zero=self._numbers):
             shape = group.shape
-            if "9" not in shape and "0" not in shape:
+            if len(shape) < 12 and NO_VALUE.fullmatch(shape):
+                self.kinds["no value"] += group.count
+            elif "9" not in shape and "0" not in shape:
                 is_flag = (word := shape.strip().lower()) in ("true", "false", "yes", "no")
                 self.flags |= {word} if is_flag else set()
                 self.kinds["flag" if is_flag else "word"] += group.count
@@ -95,7 +96,7 @@ class Tally:
             return
         known = self.digits[mark]
         needed = len(spelling.fraction)
-        while self._exact and needed > known.needed and not group.nonzero(spelling.fraction[needed - 1 : needed]).any():
+        while needed > known.needed and not group.nonzero(spelling.fraction[needed - 1 : needed]).any():
             needed -= 1
         beyond = known.beyond_64_bits
         if len(spelling.whole) > 18 and not beyond:
@@ -118,7 +119,7 @@ class Tally:
         kind = "date" if not spelling.has_time else "zoned" if spelling.zone_sign else "timestamp"
         count = int(valid.sum())
         self.kinds[kind if spelling.has_date else "time"] += count
-        self.kinds["word"] += group.count - count
+        self.kinds["impossible"] += group.count - count
         if spelling.has_time and not self.has_time_of_day:
             self.has_time_of_day = bool((seconds[valid] % DAY).any())
         fraction = spelling.digits.get("fraction", ())

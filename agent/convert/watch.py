@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from agent.convert import inference
-from agent.convert.date_spelling import order_of
 from agent.convert.shapes import first_digits
 from agent.convert.tally import Tally
 from agent.convert.values import DATES, NUMBERS, text_length
@@ -46,7 +45,7 @@ class Watch:
         self.longest = 0
         self._is_text = self.kind not in (None, *NUMBERS, *DATES, Kind.TIME)
         numbers = self.kind is None or self.kind in NUMBERS
-        self.tally = Tally(wish.format, numbers, self.kind not in NUMBERS, exact=self.may_widen)
+        self.tally = Tally(wish.format, numbers, self.kind not in NUMBERS)
 
     def see(self, values: pa.Array, lines: Numbers, problems: Mapping[int, str] | None = None) -> bool:
         """Whether anything was learned. Given a conversion's problems, most values that passed need no second look."""
@@ -81,11 +80,11 @@ class Watch:
         """Whether the values that convert are sure to tell nothing new."""
         offsets, data = parts(values)
         if self.kind not in NUMBERS:
-            if self.may_widen and not is_converted:
-                return self.kind is Kind.DATE and int(np.diff(offsets).max()) <= 10 and self._starts_with_years(values)
-            return bool(order_of(self.wish.format) or (is_converted and self.tally.orders)) or self._starts_with_years(
-                values
-            )
+            if is_converted:
+                return bool(self.tally.orders or not self.tally.unsure_order)
+            if self.may_widen and (self.kind is not Kind.DATE or np.diff(offsets).max() > 10):
+                return False
+            return self._starts_with_years(values)
         text = data.tobytes()
         if self.may_widen and self._may_be_padded(values, text):
             return False

@@ -14,8 +14,10 @@ from agent.load.trailer import TrailerCheck
 from agent.model.batches import Rows, Source, Target
 from agent.model.text_batch import TextBatch
 from agent.read.file import read_file
+from agent.read.kinds import is_plain_text
 
 __all__ = ["NeedsSurvey", "Reading", "Together", "read_together"]
+_SMALL = 4 << 20
 
 
 class NeedsSurvey(Exception):
@@ -29,6 +31,7 @@ class Reading:
         self._source, self._job = source, job
         self._expected = expected_header(job, target)
         self._kept: list[TextBatch] | None = None  # the whole file, where it is small or costly to read again
+        is_small = source.size <= _SMALL and is_plain_text(source.name, job.format)
         with closing(self.text()) as batches:
             first, second = next(batches), next(batches, None)
             self._layout = first.layout
@@ -36,7 +39,7 @@ class Reading:
             self._conversion.see(first)
             if second is None:
                 self._kept = [first]
-            elif first.layout.type == "excel" and first.member is None:
+            elif first.member is None and (first.layout.type == "excel" or is_small):
                 self._kept = [first, second, *batches]
             self._watching = not survey and self._kept is None and self._start_settles()
             if second is not None and not self._watching:

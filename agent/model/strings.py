@@ -1,5 +1,7 @@
 """Arrow string arrays seen as numpy arrays, for tests and changes that cost far less than a compute kernel."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -7,6 +9,11 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
+
+# What people and programs write where they have no value. It is never null unless `null_values` says so.
+NO_VALUE = re.compile(
+    r"\W*(?:n[./]?a|null|none|nil|nan|inf(?:inity)?|unknown|missing|tb[acd]|error)?\W*|#[A-Z/09]+[!?]|\\N", re.I
+)
 
 
 def parts(values: pa.Array) -> tuple[NDArray[np.int32], Bytes]:

@@ -11,6 +11,7 @@ from agent.model.errors import FileError
 from agent.model.strings import Numbers, from_parts
 
 BLOCK = 1 << 20
+MAX_CELLS = 4 << 20  # in a block; only blank lines can make more
 MAX_ROW = 16 << 20
 _SIGNATURES = {
     b"PK\x03\x04": "a zip file or an Excel workbook. Name it .zip or .xlsx",

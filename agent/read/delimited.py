@@ -14,7 +14,7 @@ from agent.model.errors import FileError
 from agent.model.strings import from_parts, parts
 from agent.model.text import count
 from agent.model.text_batch import Layout, TextBatch
-from agent.read.blocks import BLOCK, MAX_ROW, Blocks, line_ends
+from agent.read.blocks import BLOCK, MAX_CELLS, MAX_ROW, Blocks, line_ends
 from agent.read.dialect import find_layout
 from agent.read.framing import Frames, frame_by_lines, frame_by_pairs, swallowing_row
 from agent.read.header import Expected
@@ -134,11 +134,14 @@ class Parser:
         """The columns that Arrow finds, the rows that are in them, and the rows with another number of fields."""
         rows = np.arange(len(frames.bounds) - 1)
         plain = pa.py_buffer(data)[: int(frames.bounds[-1])]
-        if frames.odd:
-            rows = np.delete(rows, list(frames.odd))
+        skipped = list(frames.odd)
+        if len(rows) * self._width > MAX_CELLS:
+            skipped += np.flatnonzero(np.isin(np.frombuffer(data, np.uint8)[frames.bounds[:-1]], (10, 13))).tolist()
+        if skipped:
+            rows = np.delete(rows, skipped)
         if not len(rows):
             return [pa.array([], pa.string())] * self._width, rows, []
-        if frames.odd or data.startswith(b"\xef\xbb\xbf"):
+        if skipped:
             # Each row ends in one LF, or a CR and a later blank line's LF would join as one break.
             texts = pc.ascii_rtrim(from_parts(frames.bounds, data).take(rows), "\r\n")
             plain = pa.py_buffer(parts(pc.binary_join_element_wise(texts, "", "\n"))[1])

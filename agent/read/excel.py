@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from agent.config.format import Format
 from agent.model.batches import Reject
 from agent.model.errors import FileError, suggest
 from agent.model.text_batch import Layout, TextBatch
 from agent.read.delimited import NO_TABLE
-from agent.read.header import SAMPLE_ROWS, Expected, field_names, find_start
-from agent.read.workbook import MAX_WORKBOOK, inspect_sheet
+from agent.read.header import MAX_TITLES, SAMPLE_ROWS, Expected, field_names, find_start
+from agent.read.workbook import MAX_WORKBOOK, check_size
 
 _BATCH_CELLS = 100_000
 _NEEDS_QUOTES = re.compile('[",\r\n]')
@@ -35,7 +35,7 @@ def read_sheet(
         raise FileError("it is empty (0 bytes). Have it sent again")
     if len(data) > MAX_WORKBOOK:
         raise FileError(f"it is over {MAX_WORKBOOK >> 20} MB, which is the limit for a workbook. Have it sent as CSV")
-    name, cells = _open(data, format)
+    name, cells = _open(data, format, expected)
     del data
     skip = format.skip or 0
     rows = _without_footer(islice(cells, skip, None), footer_rows, footer)
@@ -74,30 +74,36 @@ def _damage_named() -> Iterator[None]:
         ) from None
 
 
-def _open(data: bytes, format: Format) -> tuple[str, Iterator[list[str]]]:
+def _open(data: bytes, format: Format, expected: Expected) -> tuple[str, Iterator[list[str]]]:
     if data.lstrip()[:1] == b"<":
         raise FileError("it is an HTML page or XML, not an Excel workbook. Have it sent as .xlsx or CSV")
     with _damage_named():
-        inspect_sheet(data, None)
+        check_size(data, None)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             names = book.sheet_names
             usable = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
             choices = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usable]
             if format.sheet is not None:
                 choices = [_chosen(names, format.sheet)]
-            filled = []
+            best: list[str] = []
+            best_merit, rows = (False, False), None
             for name in choices:
-                errors = inspect_sheet(data, name)
-                sheet = book.get_sheet_by_name(name)
-                filled += [(name, sheet, errors)] if sheet.height else []
-                if len(filled) > 1:
-                    raise FileError(
-                        f"it has several sheets ({', '.join(choices[:8])}). Set format.sheet to one of them"
-                    )
-    if not filled:
+                check_size(data, name)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                if not sheet.height:
+                    continue
+                # A sheet of notes beside the table is no rival to it.
+                head = list(islice(_rows(sheet, "."), MAX_TITLES))
+                merit = any(expected.matches(row) > 1 for row in head), any(sum(map(bool, row)) > 1 for row in head)
+                if merit > best_merit or not best:
+                    best, best_merit, rows = [name], merit, _rows(sheet, format.decimal or ".")
+                elif merit == best_merit:
+                    best.append(name)
+    if rows is None:
         raise FileError(NO_TABLE)
-    name, sheet, errors = filled[0]
-    return name, _rows(sheet, errors, format.decimal or ".")
+    if len(best) > 1:
+        raise FileError(f"it has several sheets with tables ({', '.join(best[:8])}). Set format.sheet to one of them")
+    return best[0], rows
 
 
 def _chosen(names: list[str], wanted: str | int) -> str:
@@ -111,21 +117,18 @@ def _chosen(names: list[str], wanted: str | int) -> str:
     )
 
 
-def _rows(sheet: Any, errors: dict[int, dict[int, str]], mark: str) -> Iterator[list[str]]:
-    left = sheet.start[1]
+def _rows(sheet: Any, mark: str) -> Iterator[list[str]]:
     with _damage_named():
-        for number, cells in enumerate(sheet.iter_rows()):
-            row = [cell if cell.__class__ is str else _spelled(cell, mark) for cell in cells]
-            # The library gives #N/A and #DIV/0! as empty cells, which would pass for nulls.
-            for column, text in errors.get(number, {}).items():
-                row[column - left] = text
-            yield row
+        for cells in sheet.iter_rows(preserve_errors=True):
+            yield [cell if cell.__class__ is str else _spelled(cell, mark) for cell in cells]
 
 
 def _spelled(cell: object, mark: str) -> str:
     if isinstance(cell, float):
         text = repr(cell)
         return (f"{Decimal(text):f}" if "e" in text else text).removesuffix(".0").replace(".", mark)
+    if isinstance(cell, CellError):  # by default #N/A would come as an empty cell, and pass for a null
+        return cell.value
     if isinstance(cell, bool):
         return "true" if cell else "false"
     if isinstance(cell, timedelta):

@@ -15,7 +15,7 @@ from agent.read.containers import Member, members
 from agent.read.delimited import read_delimited, split_line
 from agent.read.fixed import cut_line, read_fixed
 from agent.read.header import Expected
-from agent.read.intruders import refuse_footer, tidy
+from agent.read.intruders import refuse_footer, tidy, without_second_header
 from agent.read.kinds import file_type
 
 
@@ -51,6 +51,8 @@ def _read_member(member: Member, name: str, format: Format, expected: Expected) 
         batches = (read_fixed if kind == "fixed" else read_delimited)(blocks, format, expected)
     # One batch is held back, so that the last one that has rows is known to be the last.
     held = tidy(next(batches), format)
+    if held.layout.header and format.header is None and not expected.names:
+        held = without_second_header(held)
     rows = len(held)
     for batch in batches:
         batch = tidy(batch, format)

@@ -11,7 +11,7 @@ from agent.model.batches import Reject
 from agent.model.errors import FileError
 from agent.model.strings import from_parts
 from agent.model.text_batch import Layout, TextBatch
-from agent.read.blocks import Blocks, line_ends
+from agent.read.blocks import MAX_CELLS, Blocks, line_ends
 from agent.read.cells import trimmed
 from agent.read.delimited import NO_TABLE
 from agent.read.header import SAMPLE_ROWS, Expected, find_start
@@ -55,6 +55,8 @@ def _cut_block(data: bytes, blocks: Blocks, layout: Layout, format: Format) -> T
     starts, ends = bounds[:-1], bounds[1:] - 1
     ends -= (ends > starts) & (codes[ends - 1] == 13) & (codes[ends] == 10)
     edges = np.array([0, *accumulate(format.widths or ())])
+    if len(lines) * len(edges) > MAX_CELLS:
+        starts, ends, lines = (each[ends > starts] for each in (starts, ends, lines))
     cuts = starts[:, None] + edges
     lengths = ends - starts
     if not data.isascii():

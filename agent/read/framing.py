@@ -53,11 +53,11 @@ def frame_by_lines(data: bytes, ends: Numbers, split: Splitter, width: int) -> F
             starts_row[line + 1 :] = False
             break
         if fields is not None and end > bounds[line + 1]:
-            following = data[bounds[line + 1] : end].splitlines()
-            if len(fields) != width and all(text.count(split.delimiter) == width - 1 for text in following if text):
+            text = data[bounds[line] : end]
+            if len(fields) != width and _reads_as_rows(text, split, width):
                 fields = None
             else:
-                starts_row[line + 1 : line + 1 + len(following)] = False
+                starts_row[line + 1 : line + len(text.splitlines())] = False
         odd[line] = fields
     lines = np.flatnonzero(starts_row)
     return Frames(
@@ -73,11 +73,14 @@ def swallowing_row(data: bytes, frames: Frames, split: Splitter, width: int) -> 
         return None
     marks = np.searchsorted(np.flatnonzero(np.frombuffer(data, np.uint8) == split.delimiter[0]), frames.bounds)
     for row in long[np.diff(marks)[long] == spans[long] * (width - 1)].tolist():
-        text = data[frames.bounds[row] : frames.bounds[row + 1]]
-        lines = [line.split(split.delimiter) for line in text.splitlines()]
-        if text.count(split.quote) != 2 or any(len(fields) != width for fields in lines):
-            continue
-        has_numbers = any(all(cell[:1].isdigit() for cell in column) for column in zip(*lines, strict=True))
-        if has_numbers or (len(lines) > 2 and split.delimiter + b" " not in text):
+        if _reads_as_rows(data[frames.bounds[row] : frames.bounds[row + 1]], split, width):
             return int(row)
     return None
+
+
+def _reads_as_rows(text: bytes, split: Splitter, width: int) -> bool:
+    lines = [line.split(split.delimiter) for line in text.splitlines()]
+    if text.count(split.quote) != 2 or any(len(fields) != width for fields in lines):
+        return False
+    has_numbers = any(all(cell[:1].isdigit() for cell in column) for column in zip(*lines, strict=True))
+    return has_numbers or (len(lines) > 2 and split.delimiter + b" " not in text)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from agent.config.format import Format
 from agent.model.columns import name_key
 from agent.model.errors import FileError
+from agent.model.strings import NO_VALUE
 
 SAMPLE_ROWS = 80
 MAX_TITLES = 50
@@ -52,7 +53,11 @@ def cell_kind(cell: str) -> str | None:
 
 def usual_width(rows: Sequence[Row]) -> int:
     widths = Counter(len(row) for row in rows if any(row))
-    return max(widths, key=lambda width: (widths[width] * (2 if width > 1 else 1), width), default=0)
+    return max(
+        widths,
+        key=lambda width: (widths[width] * (width if widths[width] > 1 else min(width, 2)) ** 0.5, width),
+        default=0,
+    )
 
 
 def find_start(rows: Sequence[Row], format: Format, expected: Expected) -> Start:
@@ -62,9 +67,8 @@ def find_start(rows: Sequence[Row], format: Format, expected: Expected) -> Start
     if format.header is not False and expected.names:
         for index in candidates:
             known = expected.matches(rows[index])
-            if known > 1 or (
-                known and index == filled[0] and all(rows[index]) and len(rows[index]) == usual_width(rows)
-            ):
+            is_early = index == filled[0] or (index < 6 and len(rows[index]) == 1 and not expected.headerless)
+            if known > 1 or (known and is_early and all(rows[index]) and len(rows[index]) == usual_width(rows)):
                 return Start(index, True, known)
     first = _after_titles(rows, candidates)
     if format.header is not None:
@@ -112,6 +116,12 @@ def _is_year(cell: str) -> bool:
 
 def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
     """A line is passed over only on evidence that it is a title, because a row passed over is a row lost."""
+    # A block of labels and values can be longer than the table below it.
+    for index in candidates[1:]:
+        if not any(rows[index - 1]) and all(len(row) < len(rows[index]) for row in rows[:index]):
+            unlike, alike = _contrast(rows[index], rows[index + 1 :])
+            if unlike > alike and usual_width(rows[index:]) == len(rows[index]) > 2:
+                return index
     width = usual_width(rows[candidates[0] :])
     used = max((sum(map(bool, row)) for row in rows if len(row) == width), default=1)
     for index in candidates[1:]:
@@ -153,14 +163,24 @@ def _is_title(row: Row, header: Row, below: Sequence[Row], header_stands_out: bo
     reads_as_title = any(map(_TITLE.search, cells))
     if _contrast(row, below)[1] and len(row) == len(header):
         return header_stands_out and (is_set_apart or row[0].endswith(":"))
+    is_marked = row[0].endswith(":") or ": " in row[0] or row[0].startswith("# ")
     if len(header) == 1:
-        return (is_set_apart and (header_stands_out or reads_as_title)) or (header_stands_out and reads_as_title)
+        codes = [bool(re.search(r"\d", other[0])) for other in (header, *below[:12]) if any(other)]
+        stands_out = header_stands_out or (len(codes) > 2 and not codes[0] and all(codes[1:]))
+        return is_set_apart + stands_out + (is_marked or reads_as_title) > 1 or (is_marked and row[0][:1] == "#")
     if len(cells) == 1 and row[0]:
         return header_stands_out or is_set_apart or reads_as_title or len(header) > 2
-    if len(cells) < sum(map(bool, header)) or len(row) != len(header):
-        return (
-            is_set_apart
-            or (header_stands_out and (reads_as_title or len(cells) < len(header)))
-            or (reads_as_title and len(cells) * 2 <= len(header))
-        )
-    return header_stands_out and (is_set_apart or row[0].endswith(":") or ": " in row[0] or row[0].startswith("# "))
+    if len(cells) < sum(map(bool, header)):
+        return is_set_apart or header_stands_out or (reads_as_title and len(cells) * 2 <= len(header))
+    if len(row) > len(header):
+        return header_stands_out and (is_set_apart or reads_as_title)
+    return header_stands_out + is_set_apart + is_marked > 1
+
+
+def second_header(rows: Sequence[Row]) -> bool:
+    """Whether the first of these rows, which follow a header, gives units or more names instead of values."""
+    cells = [cell for cell in rows[0] if cell]
+    if len(rows) < 3 or any(cell_kind(cell) != "word" or re.search(r"\d", cell) for cell in cells):
+        return False
+    words = ["" if NO_VALUE.fullmatch(cell) and cell not in "$€£%" else cell for cell in rows[0]]
+    return len(words) > 1 and _contrast(words, rows[1:])[0] > 0

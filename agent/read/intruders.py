@@ -12,7 +12,7 @@ from agent.model.errors import FileError
 from agent.model.strings import parts, present, quoted, true_in
 from agent.model.text_batch import TextBatch
 from agent.read.cells import trimmed, without
-from agent.read.header import cell_kind
+from agent.read.header import cell_kind, second_header
 
 _TOTAL = re.compile(
     r"\W*(?:(?:grand|sub|report|overall|net)[- ]?)?(?:totals?|totale|totaal|totaux|sum|summe|summa|somme|suma|gesamt"
@@ -25,7 +25,7 @@ _TRAILER = re.compile(
     r"|\d+ (?:rows?|records?)(?: affected| selected| exported)?\W*|(?:rows|records|count) ?[:=] ?\d+)",
     re.IGNORECASE,
 )
-_COUNTED = re.compile(r"\W*(?:t|tr|z|9{4,}|end|count|rows|records)\W*", re.IGNORECASE)
+_COUNTED = re.compile(r"\W*(?:t|tr|z|end|count|rows|records)\W*", re.IGNORECASE)
 _LAST_ROWS = 3
 _COMPARED = 5000  # rows above the last that it is compared with
 
@@ -57,6 +57,18 @@ def tidy(batch: TextBatch, format: Format) -> TextBatch:
         reasons |= _subtotals(batch)
     dropped[list(reasons)] = True
     return without(batch, dropped, reasons) if dropped.any() else batch
+
+
+def without_second_header(batch: TextBatch) -> TextBatch:
+    """In a job's first file, a row of units would turn every column into text."""
+    rows = list(zip(*([cell or "" for cell in column[:13].to_pylist()] for column in batch.columns), strict=True))
+    if not rows or not second_header(rows):
+        return batch
+    reason = (
+        "the row looks like units or a second header. If it is the header, set format.skip to the lines above it; "
+        "if it is data, set format.header = true"
+    )
+    return without(batch, np.arange(len(batch)) == 0, {0: reason})
 
 
 def _repeated_headers(batch: TextBatch) -> list[int]:

@@ -1,6 +1,5 @@
-"""A look inside an .xlsx file before it is loaded whole: for its size, and for its error cells."""
+"""An .xlsx file's size, checked before a sheet is loaded whole: running out of memory there ends the process."""
 
-import html
 import io
 import posixpath
 import re
@@ -13,14 +12,13 @@ MAX_WORKBOOK = 200 << 20
 MAX_UNPACKED = 2 << 30
 MAX_CELLS = 30_000_000
 _ROW = re.compile(rb' r="[A-Z]{1,3}(\d+)"')
-_ERROR = re.compile(rb'<(?:\w+:)?c(?=[^>]* t="e")[^>]* r="([A-Z]+)(\d+)"[^>]*(?<!/)>.*?v>(#[^<]*)<', re.DOTALL)
 _FILLED = re.compile(rb' r="([A-Z]{1,3})\d+"[^>]*+(?<!/)>(?!</)')
 
 
-def inspect_sheet(data: bytes, name: str | None) -> dict[int, dict[int, str]]:
-    """Refuses what would exhaust memory. Gives the sheet's error values, by row and column from 0."""
+def check_size(data: bytes, name: str | None) -> None:
+    """Of the whole workbook, and of the named sheet."""
     if not data.startswith(b"PK"):
-        return {}
+        return
     with zipfile.ZipFile(io.BytesIO(data)) as book:
         if sum(entry.file_size for entry in book.infolist()) > MAX_UNPACKED:
             raise FileError(
@@ -28,8 +26,7 @@ def inspect_sheet(data: bytes, name: str | None) -> dict[int, dict[int, str]]:
             )
         path = _sheet_path(book, name) if name else None
         if path is None:
-            return {}
-        errors: dict[int, dict[int, str]] = {}
+            return
         columns: set[bytes] = set()
         last_row, rest = 0, b""
         with book.open(path) as sheet:
@@ -41,16 +38,12 @@ def inspect_sheet(data: bytes, name: str | None) -> dict[int, dict[int, str]]:
                 end = max(text.rfind(b"v>"), text.rfind(b"is>"))
                 if end > 0 and (found := _ROW.match(text, text.rfind(b' r="', 0, end))):
                     last_row = max(last_row, int(found[1]))
-                if b' t="e"' in text:
-                    for letters, row, value in _ERROR.findall(text):
-                        errors.setdefault(int(row) - 1, {})[_index(letters)] = html.unescape(value.decode())
                 width = max(map(_index, columns), default=0) + 1
                 if width * last_row > MAX_CELLS:
                     raise FileError(
                         f"sheet {name} spans {last_row:,} rows of {width:,} columns or more, and the limit is "
                         f"{MAX_CELLS:,} cells. Have it sent as CSV"
                     )
-        return errors
 
 
 def _index(letters: bytes) -> int:
