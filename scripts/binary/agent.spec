@@ -1,0 +1,41 @@
+# What PyInstaller puts in the program's folder. build.py runs it.
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules
+
+here = Path(SPECPATH)
+root = here.parents[1]
+
+# These find their parts by name at run time, where PyInstaller cannot follow.
+by_name = ["anyio._backends._asyncio", "shellingham.nt", "shellingham.posix"]
+for package in ("asyncpg", "holidays", "tzdata", "rich._unicode_data"):
+    by_name += collect_submodules(package, filter=lambda name: "_testbase" not in name)
+by_name += [".".join(path.relative_to(root).with_suffix("").parts) for path in root.glob("agent/*/**/[!_]*.py")]
+
+unused = """
+    mssql_python mssql_py_core azure msal pandas polars matplotlib IPython OpenSSL
+    hypothesis mypy pytest _pytest openpyxl setuptools pkg_resources distutils pydantic.v1 pydantic.mypy
+    tkinter unittest doctest pdb pydoc_data readline curses lib2to3 xmlrpc numpy.f2py numpy.testing sqlalchemy.testing
+    pyarrow.flight pyarrow.fs pyarrow.parquet pyarrow.dataset pyarrow.orc pyarrow.substrait pyarrow.cuda
+""".split()
+
+analysis = Analysis(
+    [str(root / "agent" / "__main__.py")],
+    pathex=[str(root)],
+    hiddenimports=by_name,
+    binaries=collect_dynamic_libs("adbc_driver_sqlite"),
+    datas=collect_data_files("tzdata"),  # Windows and slim containers have no time zones
+    hookspath=[str(here / "hooks")],
+    runtime_hooks=[str(here / "startup.py")],
+    excludes=unused,
+)
+
+# The system's ODBC drivers need the system's own manager, and a C++ library as new as they are.
+systems_own = ("libodbc", "libltdl", "libstdc++", "libgcc_s.so", "libz.so")
+binaries = [binary for binary in analysis.binaries if not binary[0].startswith(systems_own)]
+# The agent starts no Python processes, and this hook would import multiprocessing at every start.
+scripts = [script for script in analysis.scripts if script[0] != "pyi_rth_multiprocessing"]
+
+options = [("X utf8", None, "OPTION")]
+program = EXE(PYZ(analysis.pure), scripts, options, exclude_binaries=True, name="agent")
+COLLECT(program, binaries, analysis.datas, name="agent")
