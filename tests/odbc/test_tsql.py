@@ -97,6 +97,7 @@ async def use_every_ledger_method(ledger):
         "calendar": SimpleNamespace(at=lambda day: moment),
         "contents": dict.fromkeys(names, 1),
         "statuses": [Status.LOADED],
+        "stamps": dict.fromkeys(names, (1, 1)),
         "actions": [action],
         "action": action,
         "day": date(2027, 1, 4),
