@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container
 from datetime import date, time
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -75,6 +76,9 @@ class Expect(Section):
     holidays: str | None = None
     name_date: Literal["today", "yesterday", "any"] | None = None
 
+    def is_business_day(self, day: date) -> bool:
+        return day.weekday() in self.days and not (self.holidays and day in _holiday_calendar(self.holidays))
+
     @field_validator("by", mode="before")
     @classmethod
     def _pad_hour(cls, by: object) -> object:
@@ -96,11 +100,12 @@ class Expect(Section):
     @field_validator("holidays")
     @classmethod
     def _is_a_calendar(cls, code: str) -> str:
-        holiday_calendar(code)
+        _holiday_calendar(code)
         return code
 
 
-def holiday_calendar(code: str) -> Container[date]:
+@cache
+def _holiday_calendar(code: str) -> Container[date]:
     """The days off of a country ("US"), a part of one ("DE-BY") or an exchange ("NYSE")."""
     import holidays
 

@@ -73,11 +73,15 @@ def parse_config(document: dict[str, Any], path: Path) -> Config:
 
 
 def choose_jobs(config: Config, names: Sequence[str]) -> list[Job]:
-    for name in names:
-        if name not in config.jobs:
-            hint = suggest(name, config.jobs) or f" It has: {', '.join(config.jobs)}."
-            raise ConfigError(f'{config.path} has no job "{name}".{hint}')
+    check_job_names(config, names, list(config.jobs))
     return [job for name, job in config.jobs.items() if name in names or not names]
+
+
+def check_job_names(config: Config, names: Sequence[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            hint = suggest(name, known) or f" It has: {', '.join(known[:20])}."
+            raise ConfigError(f'{config.path} has no job "{name}".{hint}')
 
 
 def _with_defaults(defaults: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:

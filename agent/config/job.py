@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from datetime import date, timedelta
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from agent.config.fields import Duration, Interval, Place, Secret, Section, Text
 from agent.config.format import ColumnRule, Format
 from agent.config.pull import Pull
 from agent.config.rules import check_job
-from agent.model.patterns import Pattern, Selector
+from agent.model.patterns import NameFacts, Pattern, Selector
 from agent.model.placeholders import fixed_part
 
 # A change to any of these may change what becomes of a file that failed or is held.
@@ -75,6 +76,17 @@ class Job(Section):
     @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json(include=_DECIDING, exclude_defaults=True).encode()).hexdigest()[:16]
+
+    def values_of(self, name: str, facts: NameFacts, import_day: date) -> dict[str, object]:
+        """The placeholders that a file's name gives."""
+        return facts.values(name) | {"date": facts.date or import_day, "job": self.name, "table": self.table}
+
+    def name_date_for(self, day: date) -> date | None:
+        """The date in the name of the file that is due on this day. None: any file that arrives on the day will do."""
+        formats = "".join(self.selector.pattern.date_formats)
+        usual = "yesterday" if self.dates == "yesterday" else "today"
+        wanted = ((self.expect and self.expect.name_date) or usual) if "%d" in formats or "%j" in formats else "any"
+        return {"today": day, "yesterday": day - timedelta(days=1), "any": None}[wanted]
 
     def allowed_rejects(self, rows_read: int) -> int:
         if isinstance(self.max_rejects, int):
@@ -143,3 +155,8 @@ class Config(Section):
     max_downloads: PositiveInt = 8
     lock_timeout: Interval = 30
     frozen_after: Interval = 120
+    stuck_after: Interval = 1800
+
+    @cached_property
+    def own_folders(self) -> frozenset[Path]:
+        return frozenset(folder for job in self.jobs.values() for folder in job.own_folders)

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -13,8 +14,8 @@ from agent.config.job import Job
 from agent.database.connection import Connection
 from agent.database.drivers.base import Row
 from agent.database.schema import Tables, key
-from agent.model.batches import Reject
-from agent.model.entries import ONCE_IN_TABLE, TROUBLED, Entry, OwedAction, Status
+from agent.model.calendar import Calendar
+from agent.model.entries import ONCE_IN_TABLE, TROUBLED, Entry, OwedAction, Reject, Status
 from agent.model.files import Stamp
 from agent.model.sql import table_identity
 from agent.model.text import redact, storable
@@ -24,7 +25,11 @@ Condition = sa.ColumnElement[bool]
 _PER_QUERY = 900  # names in one IN list: Oracle takes 1,000, and SQL Server 2,100 parameters
 _ENTRY_FIELDS = [field.name for field in fields(Entry)]
 _ACTION_FIELDS = [field.name for field in fields(OwedAction)]
+_SWEEP_FROM = 2000  # names
 _MAX_TEXT = 100_000
+HABITS = "habits"  # the kind of note, one for each job, that holds what its files have been like
+ENDS_A_LINE = "ends_a_line"  # among the habits
+LATE = "late"  # the kind of note, one for each job and day, that says its file was reported late
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +43,13 @@ class Scope:
 
     @classmethod
     def of(cls, job: Job) -> "Scope":
-        table_key = key("table", table_identity(job.table)) if job.table else key("job", job.name)
-        return cls(job.name, job.table, key(job.name, table_key), table_key)
+        return cls.named(job.name, job.table)
+
+    @classmethod
+    @lru_cache(4096)
+    def named(cls, job: str, table: str | None) -> "Scope":
+        table_key = key("table", table_identity(table)) if table else key("job", job)
+        return cls(job, table, key(job, table_key), table_key)
 
     def name_key(self, name: str) -> str:
         return key(self.job_key, storable(name))
@@ -63,6 +73,9 @@ class Ledger:
             query = query.order_by(*order, self.imports.id.desc()).limit(newest)
         return sorted(map(_entry, await self.connection.fetch(query, slow=True)), key=lambda entry: entry.id)
 
+    async def last_entry(self, scope: Scope) -> Entry | None:
+        return next(iter(await self.entries(self.imports.job_key == scope.job_key, newest=1, by_date=True)), None)
+
     async def histories(self, scope: Scope, names: Collection[str]) -> dict[str, list[Entry]]:
         found: dict[str, list[Entry]] = {storable(name): [] for name in names}
         for some in chunks(names):
@@ -78,7 +91,22 @@ class Ledger:
             found |= {entry.file_name: entry for entry in await self.entries(keys, self.imports.is_latest == 1)}
         return {name: found[storable(name)] for name in names if storable(name) in found} if found else {}
 
-    async def settled_stamps(self, scope: Scope, most: int) -> dict[str, Stamp]:
+    async def recorded(self, scope: Scope, stamps: Mapping[str, Stamp]) -> dict[str, Stamp]:
+        """Those of these files whose last entry has the same stamp, and is neither failed nor held."""
+        same = {}
+        if len(stamps) >= _SWEEP_FROM and self.tables.exist:
+            recent = await self._recent_stamps(scope, 2 * len(stamps))
+            if not recent:
+                return {}
+            same = {name: stamp for name, stamp in stamps.items() if recent.get(name) == stamp}
+        latest = await self.latest(scope, [name for name in stamps if name not in same])
+        return same | {
+            name: entry.stamp
+            for name, entry in latest.items()
+            if entry.stamp == stamps[name] and entry.status not in TROUBLED
+        }
+
+    async def _recent_stamps(self, scope: Scope, most: int) -> dict[str, Stamp]:
         """The stamps of the job's last files, unless failed or held. For a large folder one sweep beats many probes."""
         imports = self.imports
         query = (
@@ -137,6 +165,21 @@ class Ledger:
         )
         row = (await self.connection.fetch(query))[0] if self.tables.exist else (0, 0, 0)
         return {name: int(value or 0) for name, value in zip(("files", "rows", "rejects"), row, strict=True)}
+
+    async def arrivals(self, scope: Scope, calendar: Calendar, day: date, by_name: bool, most: int) -> int:
+        """How many of the job's files have this date in their name, or else came on this day. Counts up to `most`."""
+        imports, next_day = self.imports, day + timedelta(days=1)
+        where = [imports.job_key == scope.job_key]
+        if by_name:
+            where = [sa.func.lower(imports.job_key) == scope.job_key, imports.table_key == scope.table_key]
+            where += [imports.name_time >= str(day), imports.name_time < str(next_day)]
+        else:
+            start, end = (calendar.at(one).astimezone(UTC) for one in (day, next_day))
+            where += [imports.import_date >= start, imports.import_date < end]
+        if not self.tables.exist:
+            return 0
+        order = imports.name_time if by_name else imports.import_date
+        return len(await self.connection.fetch(sa.select(order).where(*where).order_by(order).limit(most)))
 
     async def new_ids(self, count: int) -> list[int]:
         return await self.connection.flavor.next_ids(self.connection, self.tables.imports, count) if count else []

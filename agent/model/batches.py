@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from agent.model.columns import ColumnType, Table
+from agent.model.entries import Reject as Reject
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,16 +31,6 @@ class Target:
     habits: Mapping[str, Any] = field(default_factory=dict)  # JSON, kept in the ledger from load to load
     max_name_bytes: int = 63
     max_columns: int = 1600
-
-
-class Reject(NamedTuple):
-    """A row that is not loaded. A row has one reject at most."""
-
-    line: int  # where the row starts in the file, from 1
-    column: str | None
-    reason: str  # names the value and the setting that would accept it, but not the file, line or column
-    raw: str
-    member: str | None = None  # of a zip
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent.model.files import Stamp
 
@@ -50,6 +50,16 @@ class Entry:
     @property
     def stamp(self) -> Stamp:
         return self.size or 0, self.file_mtime or 0
+
+
+class Reject(NamedTuple):
+    """A row that is not loaded. A row has one reject at most."""
+
+    line: int  # where the row starts in the file, from 1
+    column: str | None
+    reason: str  # names the value and the setting that would accept it, but not the file, line or column
+    raw: str
+    member: str | None = None  # of a zip
 
 
 @dataclass(slots=True)

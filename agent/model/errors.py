@@ -1,8 +1,13 @@
 """Errors, sorted by what the caller does next. Each message says what failed, where, and what to do."""
 
+import os
+import sys
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 from enum import IntEnum
+
+from agent.model.text import redact
 
 
 class Exit(IntEnum):
@@ -48,6 +53,18 @@ class LoginRefused(Unreachable):
 
 class FileChanged(AgentError):
     """The file changed or went away while in use. What is there now is a new arrival."""
+
+
+def explained(error: Exception, doing: str) -> AgentError:
+    """The error itself, or a message in place of the traceback of a fault in the agent."""
+    if isinstance(error, AgentError):
+        return error
+    if os.environ.get("AGENT_DEBUG"):
+        print(redact("".join(traceback.format_exception(error))), file=sys.stderr)
+    return AgentError(
+        f"The agent met a fault of its own while {doing}: {type(error).__name__}: {error}. "
+        "Please report it, with the traceback that AGENT_DEBUG=1 shows."
+    )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,10 +1,10 @@
 """Files as the stages speak of them."""
 
+import io
 import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
 
 # Size in bytes and modification time in nanoseconds. A file is read again only when this changes.
 Stamp = tuple[int, int]
@@ -16,9 +16,9 @@ class Settling:
     def __init__(self) -> None:
         self._since: dict[str, tuple[object, float]] = {}
 
-    def unchanged_for(self, name: str, state: object) -> float:
+    def unchanged_for(self, name: str, state: object, now: float | None = None) -> float:
         """Notes the file's state now, and gives the seconds since it was first seen so."""
-        now = time.monotonic()
+        now = now or time.monotonic()
         known = self._since.get(name)
         if known is None or known[0] != state:
             known = self._since[name] = (state, now)
@@ -31,10 +31,10 @@ class Settling:
         self._since = {name: self._since[name] for name in names if name in self._since}
 
 
-def open_plain(path: str) -> BinaryIO:
+def open_plain(path: str) -> io.FileIO:
     """Opens for reading without following a link, or waiting on a pipe, that took the file's place."""
     extra = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
-    return open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | extra))
+    return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | extra))
 
 
 def ends_a_line(tail: bytes) -> bool:

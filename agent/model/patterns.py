@@ -23,6 +23,10 @@ class NameFacts:
     captures: dict[str, str] = field(default_factory=dict)
     problem: str | None = None  # the name has the pattern's shape, but its date does not exist
 
+    def values(self, name: str) -> dict[str, object]:
+        base = name.rpartition("/")[2]
+        return {**self.captures, "date": self.date, "name": base, "stem": base.rpartition(".")[0] or base}
+
 
 class Pattern:
     """A glob that ignores letter case, with captures. Without a slash it applies to the last part of a name."""
@@ -123,10 +127,8 @@ class Selector:
         """The name of the `done_file` that this file waits for. It lies beside the file."""
         if not self.done_file:
             return None
-        folder, slash, base = name.rpartition("/")
-        facts = self.pattern.read(name)
-        values = {**facts.captures, "date": facts.date, "name": base, "stem": base.rpartition(".")[0] or base}
-        return folder + slash + fill(self.done_file, values)
+        folder, slash, _ = name.rpartition("/")
+        return folder + slash + fill(self.done_file, self.pattern.read(name).values(name))
 
     @property
     def marker_is_shared(self) -> bool:

@@ -39,10 +39,13 @@ class Changes:
         self._subscriptions[subscription.folder].remove(subscription)
 
     def confirm(self, subscription: Subscription, identity: int) -> None:
-        """Tells which folder a scan found at the path. A watch goes quiet once its folder is made anew."""
-        if subscription.identity != identity:
-            subscription.identity = identity
+        """Tells which folder a scan found at the path. A watch goes quiet once its folder is made anew.
+
+        The identity of a folder that is missing is 0.
+        """
+        if subscription.identity not in (None, identity):
             self._outdated.set()
+        subscription.identity = identity
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -84,6 +87,8 @@ class Changes:
 
     def _deliver(self, paths: set[str]) -> None:
         for path in paths:
+            if path in self._subscriptions:  # the folder itself was removed, and a new one may get its inode
+                self._outdated.set()
             folder = path
             while folder != (folder := os.path.dirname(folder)):
                 for subscription in self._subscriptions.get(folder, ()):

@@ -9,7 +9,6 @@ from agent.watch.scan import Folder
 from agent.watch.writers import is_being_written
 
 MID_LINE_FACTOR = 12
-_RETRY_WRITER_SECONDS = 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,22 +27,22 @@ class Readier:
         self._settle = settle
         self._settling = Settling()
 
-    def judge(self, name: str, should_end_a_line: bool = False) -> Readiness | None:
-        """None if the file is gone."""
+    def judge(self, name: str, should_end_a_line: bool = False, now: float | None = None) -> Readiness | None:
+        """None if the file is gone. Files that are judged with the same `now` become ready together."""
         facts = self._folder.look_at(name)
         if facts is None:
             self.forget(name)
             return None
         stamp, path = (facts.st_size, facts.st_mtime_ns), os.path.join(self._folder.path, name)
         # A copy that sets size and time first, and then fills the file in, moves only its ctime.
-        still = self._settling.unchanged_for(name, (stamp, facts.st_ino, facts.st_ctime_ns))
+        still = self._settling.unchanged_for(name, (stamp, facts.st_ino, facts.st_ctime_ns), now)
         marker = self._folder.selector.marker(name)
         if marker and not self.marker_path(name):
             return Readiness(stamp, f"its marker {marker}", None, is_usual=False)
         if still < self._settle:
             return Readiness(stamp, f"it to stay unchanged for {format_duration(self._settle)}", self._settle - still)
         if is_being_written(path):
-            return Readiness(stamp, "another program to close it", _RETRY_WRITER_SECONDS, is_usual=False)
+            return Readiness(stamp, "another program to close it", min(max(still / 4, 0.02), 1), is_usual=False)
         longer = self._settle * MID_LINE_FACTOR
         if should_end_a_line and not marker and still < longer and not _ends_a_line(path, facts.st_size):
             reason = f"more, as it ends in mid-line; it loads after {format_duration(longer)} unchanged"

@@ -16,6 +16,7 @@ class Listing:
     files: dict[str, Stamp] = field(default_factory=dict)
     odd: list[str] = field(default_factory=list)  # matching names that are links, pipes or devices
     unreadable: list[str] = field(default_factory=list)  # messages, about subfolders
+    identity: int = 0  # changes when the folder is made anew
 
 
 class Folder:
@@ -39,6 +40,7 @@ class Folder:
             prefix = prefixes.pop()
             try:
                 self._scan_one(prefix, listing, prefixes)
+                listing.identity = listing.identity or os.stat(self.path).st_ino
             except OSError as error:
                 problem = f"Cannot read the folder {self.path / prefix}: {error.strerror}."
                 if not prefix:

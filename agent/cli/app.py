@@ -1,0 +1,42 @@
+"""The list of commands."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from agent import __version__
+from agent.cli import repairs, reports, run, wait
+
+app = typer.Typer(
+    help="Pulls vendors' files, watches folders, and loads each file into a database exactly once.",
+    epilog="To begin: agent init FOLDER, then agent check, then agent once.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run": [run.start, run.once, wait.wait],
+    "Set up": [reports.check],
+    "Look": [reports.status, reports.history, reports.explain, reports.rejects],
+    "Repair": [repairs.retry, repairs.skip, repairs.undo, repairs.adopt],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"agent {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,161 @@
+"""Moving a file to `archive` or `failed`. It happens after the commit, so every step can be repeated."""
+
+import ctypes
+import errno
+import hashlib
+import itertools
+import os
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from agent.load.arrival import Arrival, Unreadable
+from agent.model.errors import FileChanged
+from agent.model.files import open_plain
+from agent.model.placeholders import Values, fill_path
+
+_AT_CWD, _NO_REPLACE = -100, 1
+_renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None) if sys.platform == "linux" else None
+
+
+def choose_place(file: Arrival, folder: Path, values: Values) -> str:
+    """A name that is free, or that holds the copy which an interrupted move of this very file left."""
+    place = os.path.join(fill_path(folder, values), file.name)
+    if place == file.path or _is_free(place, file):
+        return place
+    parent, base = os.path.split(place)
+    stem, ending = os.path.splitext(base)
+    stem = os.fsdecode(os.fsencode(stem)[:200])  # leaves room within a name's 255 bytes
+    tags = (f"{values['import_id']}{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
+    return next(place for tag in tags if _is_free(place := os.path.join(parent, f"{stem}.{tag}{ending}"), file))
+
+
+def move(file: Arrival, place: str) -> None:
+    """Moves only the content that was recorded. Raises FileChanged, or FileExistsError if the place was taken."""
+    file.confirm_unchanged()
+    try:
+        try:
+            _rename_this(file, place)
+        except FileExistsError:
+            if not _is_free(place, file):
+                raise
+            _remove_this(file)
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+            _copy(file, place)
+            _remove_this(file)
+    except FileExistsError:
+        raise
+    except OSError as error:
+        if not os.path.lexists(file.path):
+            raise FileChanged from None  # another agent moved it
+        raise Unreadable(
+            f"Cannot move {file.path} to {os.path.dirname(place)}: {error.strerror}. It is recorded, and will be moved "
+            "once that works. Check both folders' permissions and the free space."
+        ) from None
+
+
+def move_marker(marker: str, beside: str) -> None:
+    """A marker left behind would vouch for the next file of the same name."""
+    with suppress(OSError):
+        place = os.path.join(os.path.dirname(beside), os.path.basename(marker))
+        if os.path.lexists(place):
+            os.remove(marker)
+        else:
+            shutil.move(marker, place)
+
+
+def rename_new(source: str, place: str) -> None:
+    """Renames, making the folder if need be, but never over another file."""
+    try:
+        _rename_new(source, place)
+    except FileNotFoundError:
+        try:
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+        except FileExistsError:
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR)) from None
+        _rename_new(source, place)
+
+
+def _rename_new(source: str, place: str) -> None:
+    if _renameat2:
+        if _renameat2(_AT_CWD, os.fsencode(source), _AT_CWD, os.fsencode(place), _NO_REPLACE) == 0:
+            return
+        code = ctypes.get_errno()
+        if code not in (errno.EINVAL, errno.ENOSYS, errno.EPERM):  # those come from file systems without the flag
+            raise OSError(code, os.strerror(code))
+    if os.path.lexists(place):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+    os.rename(source, place)
+
+
+def _rename_this(file: Arrival, place: str) -> None:
+    rename_new(file.path, place)
+    try:
+        moved = os.lstat(place)
+    except FileNotFoundError:
+        return  # whatever watches the archive has taken it already
+    if (moved.st_size, moved.st_mtime_ns) != file.stamp:
+        rename_new(place, file.path)  # a new arrival slipped in since the check
+        raise FileChanged
+
+
+def _remove_this(file: Arrival) -> None:
+    """By way of a rename, because a plain delete could hit a file that arrived this instant."""
+    file.confirm_unchanged()
+    aside = os.path.join(os.path.dirname(file.path), f".agent-{os.urandom(8).hex()}.moved")
+    _rename_this(file, aside)
+    os.remove(aside)
+
+
+def _copy(file: Arrival, place: str) -> None:
+    folder = os.path.dirname(place)
+    # Unfinished copies have a folder of their own, so that those of a killed agent are found without a long listing.
+    workshop, prefix = Path(folder, ".agent-copying"), (file.sha256 or "")[:16]
+    workshop.mkdir(parents=True, exist_ok=True)
+    unfinished = str(workshop / f"{prefix}-{os.urandom(4).hex()}")
+    try:
+        with open_plain(file.path) as source, open(unfinished, "xb") as copy:
+            with suppress(OSError):
+                shutil.copymode(file.path, unfinished)
+            shutil.copyfileobj(source, copy, 1 << 20)
+            copy.flush()
+            os.fsync(copy.fileno())
+        os.utime(unfinished, ns=(file.stamp[1], file.stamp[1]))
+        file.confirm_unchanged()
+        try:
+            rename_new(unfinished, place)
+        except (FileExistsError, FileNotFoundError):
+            if not _is_copy(place, file):  # else another agent did the same meanwhile
+                raise
+    finally:
+        with suppress(OSError):
+            os.remove(unfinished)
+    with suppress(OSError):
+        for abandoned in workshop.glob(f"{prefix}-*"):
+            abandoned.unlink()
+        workshop.rmdir()
+    if os.name == "posix":
+        # The new name must reach the disk before the old one goes.
+        descriptor = os.open(folder, os.O_RDONLY)
+        with suppress(OSError):
+            os.fsync(descriptor)
+        os.close(descriptor)
+
+
+def _is_free(place: str, file: Arrival) -> bool:
+    return not os.path.lexists(place) or _is_copy(place, file)
+
+
+def _is_copy(place: str, file: Arrival) -> bool:
+    try:
+        there = os.lstat(place)
+        alike = (there.st_size, there.st_mtime_ns) == file.stamp and not os.path.islink(place)
+        if not alike:
+            return False
+        with open_plain(place) as copy:
+            return hashlib.file_digest(copy, "sha256").hexdigest() == file.sha256
+    except OSError:
+        return False

@@ -1,0 +1,135 @@
+"""One file at one moment. Whatever is read from it is checked to be that same content."""
+
+import hashlib
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from typing import BinaryIO
+
+from agent.config.job import Job
+from agent.model.errors import FileChanged, Unreachable
+from agent.model.files import Stamp, ends_a_line, open_plain, stays_inside
+from agent.model.patterns import NameFacts
+from agent.model.tasks import run_in_steps
+
+SMALL_BYTES = 1 << 20  # a file up to this size is read once, and kept in memory while it loads
+_HASH_BLOCK = 1 << 18
+
+
+class Unreadable(Unreachable):
+    """This one file cannot be read or moved now. That is not its content's fault."""
+
+
+@dataclass(eq=False, slots=True)
+class Arrival:
+    job: Job
+    name: str
+    stamp: Stamp
+    facts: NameFacts
+    path: str
+    sha256: str | None = None
+    ends_a_line: bool = True
+    content: bytes | None = None
+    identity: tuple[int, int] | None = None  # inode and ctime, which show a change that kept the stamp
+    _stream: BinaryIO | None = None
+
+    @classmethod
+    def of(cls, job: Job, name: str, stamp: Stamp, path: str | None = None) -> "Arrival":
+        return cls(job, name, stamp, job.selector.pattern.read(name), path or os.path.join(job.folder, name))
+
+    @property
+    def size(self) -> int:
+        return self.stamp[0]
+
+    @property
+    def is_in_folder(self) -> bool:
+        """False for a file that `retry` takes from `archive` or `failed`."""
+        return self.path == os.path.join(self.job.folder, self.name)
+
+    def values(self, import_day: date) -> dict[str, object]:
+        return self.job.values_of(self.name, self.facts, import_day) | {"path": self.path}
+
+    def open(self) -> BinaryIO:
+        self._stream = io.BytesIO(self.content) if self.content is not None else io.BufferedReader(self._open())
+        return self._stream
+
+    def position(self) -> int:
+        """How far the last opened stream has got."""
+        try:
+            return self._stream.tell() if self._stream else 0
+        except ValueError:
+            return self.size
+
+    def read_if_small(self) -> None:
+        if self.size <= SMALL_BYTES and self.content is None:
+            with self.reading(), self._open() as file:
+                content = file.readall()
+            if len(content) != self.size:
+                raise FileChanged
+            self.content, self.sha256 = content, hashlib.sha256(content).hexdigest()
+            self.ends_a_line = ends_a_line(content[-4:])
+
+    def release(self) -> None:
+        self.content = self._stream = None
+
+    async def hash(self) -> None:
+        if self.sha256 is None:
+            self.sha256 = await self.hash_of_first(self.size)
+
+    async def hash_of_first(self, size: int) -> str:
+        if self.content is not None:
+            return hashlib.sha256(self.content[:size]).hexdigest()
+        digest = hashlib.sha256()
+
+        def steps() -> Iterator[None]:
+            block, left = memoryview(bytearray(_HASH_BLOCK)), size
+            with self.reading(), self._open() as file:
+                while left:
+                    count = file.readinto(block[:left])
+                    if not count:
+                        raise FileChanged
+                    digest.update(block[:count])
+                    left -= count
+                    yield
+                file.seek(max(self.size - 4, 0))
+                self.ends_a_line = ends_a_line(file.read(4))
+
+        await run_in_steps(steps())
+        return digest.hexdigest()
+
+    def confirm_unchanged(self) -> None:
+        with self.reading():
+            self._compare(os.lstat(self.path))
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError) or os.path.islink(self.path):
+                raise FileChanged from None
+            raise Unreadable(
+                f"Cannot read {self.path}: {error.strerror or error}. Check its permissions, and the disk or share."
+            ) from None
+
+    def _open(self) -> io.FileIO:
+        if "/" in self.name and self.is_in_folder and not stays_inside(self.job.folder, self.name):
+            raise FileChanged
+        file = open_plain(self.path)
+        try:
+            self._compare(os.fstat(file.fileno()))
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _compare(self, now: os.stat_result) -> None:
+        # On Windows, stat and fstat do not mean the same by ctime.
+        identity = (now.st_ino, now.st_ctime_ns if os.name == "posix" else 0)
+        self.identity = self.identity or identity
+        if not stat.S_ISREG(now.st_mode) or (now.st_size, now.st_mtime_ns) != self.stamp or identity != self.identity:
+            raise FileChanged

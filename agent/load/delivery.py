@@ -1,0 +1,187 @@
+"""Changing the target table for the files that are to load, within the caller's transaction."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
+
+from agent.config.job import Job
+from agent.database.errors import BadStatement, Refused
+from agent.database.ledger import ENDS_A_LINE, HABITS, Ledger, Scope
+from agent.database.target import TargetTable
+from agent.load.arrival import Arrival
+from agent.load.outcome import Outcome
+from agent.load.reading import NeedsSurvey, Reading, read_together
+from agent.load.rejects import TooManyRejects
+from agent.load.rows import RowWriter, key_columns, write_file
+from agent.load.tactics import Again, Tactics
+from agent.model.batches import Source, Target
+from agent.model.calendar import Calendar
+from agent.model.entries import IN_TABLE, Entry, Status
+from agent.model.errors import FileError
+from agent.model.sql import fill_sql
+from agent.model.threads import off_loop
+from agent.read.kinds import is_plain_text
+
+
+def target_for(ledger: Ledger, table: TargetTable, habits: dict[str, Any]) -> Target:
+    flavor = ledger.connection.flavor
+    return Target(table.shape, flavor.stored_as, habits, flavor.max_name_bytes, flavor.max_columns)
+
+
+class Delivery:
+    def __init__(
+        self,
+        ledger: Ledger,
+        job: Job,
+        calendar: Calendar,
+        table: TargetTable,
+        tactics: Tactics,
+        progress: Callable[[Arrival, str, int], None],
+    ) -> None:
+        self._ledger = ledger
+        self._connection = ledger.connection
+        self._job = job
+        self._scope = Scope.of(job)
+        self._today = calendar.today()
+        self._table = table
+        self._tactics = tactics
+        self._progress = progress
+        self._old_habits: dict[str, Any] = {}
+        self._habits: dict[str, Any] = {}
+        self.current: Arrival | None = None  # the file that an error would be about
+        self._is_reshaped = False  # for that file
+
+    async def load(self, loads: Sequence[Outcome], may_empty: bool) -> None:
+        job, entries = self._job, [load.entry for load in loads if load.entry]
+        self._habits = self._old_habits = await self._ledger.note(HABITS, self._scope.job_key) or {}
+        must_fill = job.mode == "replace" and self._table.shape is not None and not may_empty
+        if job.mode == "append" and len(loads) > 1 and self._table.shape:
+            await self._take_out(loads)
+            if not await self._write_together(loads, entries):
+                for load, entry in zip(loads, entries, strict=True):
+                    await self._write(load.file, entry, await self._plan(load.file))
+            return
+        # The table is made before `before_sql` runs, which may well name it.
+        reading = await self._plan(loads[0].file)
+        await self._run_sql("before_sql", loads, entries)
+        kept = await self._take_out(loads)
+        for load, entry in zip(loads, entries, strict=True):
+            await self._write(load.file, entry, reading if load is loads[0] else await self._plan(load.file))
+        if must_fill and not any(entry.record_count for entry in [*entries, *kept]):
+            self._tactics.would_empty = True
+            raise Again
+        await self._run_sql("after_sql", loads, entries)
+
+    async def remember_habits(self, last: Arrival) -> None:
+        if is_plain_text(last.name, self._job.format):
+            self._habits = self._habits | {ENDS_A_LINE: last.ends_a_line}
+        if self._habits != self._old_habits:
+            await self._ledger.write_notes(HABITS, {self._scope.job_key: self._habits})
+
+    async def _take_out(self, loads: Sequence[Outcome]) -> list[Entry]:
+        """Deletes the rows that these files replace. Gives the earlier parts of the same delivery that stay."""
+        swapped = [entry for load in loads if load.decision for entry in load.decision.swaps]
+        present = await self._ledger.with_status(self._scope, IN_TABLE) if self._job.mode == "replace" else []
+        date = loads[0].file.facts.date
+        same_date = [entry for entry in present if date and entry.name_time and entry.name_time.date() == date.date()]
+        try:
+            if self._job.mode == "replace" and not (self._job.delivery == "date" and same_date):
+                swapped = present
+                await self._table.empty()
+            elif with_rows := [entry.id for entry in swapped if entry.record_count]:
+                await self._table.delete_imports(with_rows)
+        except Refused as refusal:
+            raise FileError(f"the database refused to delete the rows that it replaces: {refusal}.") from None
+        await self._ledger.update(swapped, status=Status.REPLACED)
+        return [entry for entry in present if entry.id not in {gone.id for gone in swapped}]
+
+    async def _plan(self, file: Arrival) -> Reading:
+        self.current, survey = file, file in self._tactics.survey
+        self._progress(file, "surveying" if survey else "loading", 0)
+        target = target_for(self._ledger, self._table, self._habits)
+        with file.reading():
+            reading = await self._connection.meanwhile(
+                lambda: off_loop(Reading, self._source(file), self._job, target, survey)
+            )
+        self._is_reshaped = reading.table != self._table.shape
+        if not self._is_reshaped:
+            return reading
+        keys = key_columns(self._job, reading.columns)
+        if self._connection.flavor.transactional_ddl:
+            await self._table.reshape(reading.table, keys)
+            return reading
+        # Here DDL commits, so it runs alone, and only for types that the whole file has confirmed.
+        if survey:
+            await self._connection.rollback()
+            await self._connection.begin(self._scope.table_key)
+            table = await TargetTable.find(self._ledger, self._table.name)
+            if table.shape == self._table.shape:
+                self._tactics.made_table |= table.shape is None
+                await table.reshape(reading.table, keys)
+            await self._connection.commit()
+            await self._connection.begin()
+        self._tactics.survey.add(file)
+        raise Again
+
+    async def _write(self, file: Arrival, entry: Entry, reading: Reading) -> None:
+        writer = RowWriter(self._ledger, self._job, self._table, reading.columns, self._tactics.careful)
+        try:
+            with file.reading():
+                entry.record_count, entry.reject_count, self._habits = await write_file(
+                    self._ledger,
+                    self._job,
+                    writer,
+                    reading,
+                    entry.id,
+                    lambda rows: self._progress(file, "loading", rows),
+                )
+        except (NeedsSurvey, TooManyRejects) as error:
+            # Bad rows prove nothing against types that were guessed from the file's start.
+            if file in self._tactics.survey or not (self._is_reshaped or isinstance(error, NeedsSurvey)):
+                raise
+            self._tactics.survey.add(file)
+            raise Again from None
+        except Refused:
+            if self._tactics.careful:
+                raise
+            self._tactics.careful = True
+            raise Again from None
+        entry.has_import_id = self._table.has_import_id
+        self._progress(file, "committing", entry.record_count)
+
+    async def _write_together(self, loads: Sequence[Outcome], entries: Sequence[Entry]) -> bool:
+        sources, ids = [self._source(load.file) for load in loads], [entry.id for entry in entries]
+        target = target_for(self._ledger, self._table, self._habits)
+        together = await off_loop(read_together, sources, self._job, target, ids)
+        if together is None:
+            return False
+        writer = RowWriter(self._ledger, self._job, self._table, together.columns, careful=False)
+
+        async def payloads() -> AsyncIterator[Any]:
+            if together.data.num_rows:
+                yield await off_loop(writer.encode, together.data)
+
+        await writer.send(payloads())
+        await writer.finish(0)
+        for entry, count in zip(entries, together.counts, strict=True):
+            entry.record_count, entry.has_import_id = int(count), self._table.has_import_id
+        self._habits = together.habits
+        return True
+
+    async def _run_sql(self, setting: str, loads: Sequence[Outcome], entries: Sequence[Entry]) -> None:
+        values = loads[-1].file.values(self._today) | {
+            "import_id": entries[-1].id,
+            "rows": sum(entry.record_count for entry in entries),
+            "rejects": sum(entry.reject_count for entry in entries),
+        }
+        for sql in getattr(self._job, setting):
+            try:
+                await self._connection.driver.script(fill_sql(sql, values, self._connection.flavor.literal))
+            except Refused as refusal:
+                raise FileError(
+                    f"{setting} failed: {refusal}. Nothing was loaded. Correct the file or the SQL."
+                ) from None
+            except BadStatement as error:
+                raise BadStatement(f"jobs.{self._job.name}.{setting}: {error}. Correct the SQL.") from None
+
+    def _source(self, file: Arrival) -> Source:
+        return Source(file.name, file.size, file.open, file.values(self._today))

@@ -1,0 +1,39 @@
+"""Asking the ledger what it knows of some files, in a few queries however many they are."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from agent.config.job import Job
+from agent.database.ledger import Ledger, Scope
+from agent.load.arrival import Arrival
+from agent.load.decide import Known
+from agent.model.entries import IN_TABLE, Entry
+
+
+async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], table_has_import_id: bool) -> list[Known]:
+    scope = Scope.of(job)
+    histories = await ledger.histories(scope, [file.name for file in files])
+    for file in files:
+        # Only a file as long as a known one can be its copy. Any other is hashed while it loads.
+        if file.sha256 is None and (histories[file.name] or len(files) > 1 or await ledger.has_size(scope, file.size)):
+            await ledger.connection.meanwhile(file.hash)
+    twins: dict[str | None, list[Entry]] = defaultdict(list)
+    for entry in await ledger.with_content(scope, {file.sha256 for file in files if file.sha256 and file.size}):
+        twins[entry.sha256].append(entry)
+    in_order = job.mode != "append"
+    troubled = await ledger.troubled(scope) if in_order else []
+    newest = await ledger.newest_name_time(scope) if in_order and job.selector.pattern.date_formats else None
+    known = []
+    for file in files:
+        history = histories[file.name]
+        grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
+        known.append(Known(history, twins[file.sha256], troubled, newest, grown_from, table_has_import_id))
+    return known
+
+
+async def _grown_from(ledger: Ledger, file: Arrival, history: Sequence[Entry]) -> Entry | None:
+    last = next((entry for entry in reversed(history) if entry.status in IN_TABLE), None)
+    if not last or not last.sha256 or last.stamp[0] >= file.size:
+        return None
+    start = await ledger.connection.meanwhile(lambda: file.hash_of_first(last.stamp[0]))
+    return last if start == last.sha256 else None

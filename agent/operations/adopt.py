@@ -1,0 +1,124 @@
+"""`agent adopt`: taking over from another tool without loading its files again."""
+
+import ntpath
+from collections.abc import Iterable, Mapping
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import sqlalchemy as sa
+
+from agent.config.job import Job
+from agent.database.connection import table_at
+from agent.database.ledger import Ledger, Scope, chunks
+from agent.load.arrival import Arrival
+from agent.model.calendar import Calendar
+from agent.model.columns import column_name
+from agent.model.entries import TROUBLED, Entry, Status
+from agent.model.errors import ConfigError, FileChanged, FileError
+from agent.model.files import Stamp
+from agent.model.text import count
+from agent.model.threads import off_loop
+from agent.operations.context import Context
+
+_OLD_COLUMNS = ("filename", "importdate", "recordcount", "errormessage")
+
+
+async def adopt_files(context: Context, from_table: str | None) -> list[dict[str, Any]]:
+    if context.problems:
+        raise context.problems[0][1]
+    results = []
+    for job in context.jobs:
+        stamps = (await off_loop(context.folder(job).scan)).files if job.folder.exists() or not job.pull else {}
+        if from_table:
+            entries, with_error = await _named_in(context, job, from_table, stamps)
+        else:
+            entries, with_error = [Entry(0, name, Status.ADOPTED) for name in sorted(stamps)], 0
+        adopted = 0
+        for some in chunks(entries):
+            await _add_content(job, some, stamps)
+            adopted += await context.change(job, partial(_record, job, some))
+        left = f" Left out {count(with_error, 'name')} with an error." if with_error else ""
+        known = f" The ledger already had {len(entries) - adopted:,}." if len(entries) > adopted else ""
+        results.append(
+            {
+                "job": job.name,
+                "adopted": adopted,
+                "message": f"{job.name}: adopted {count(adopted, 'file')}.{known}{left}",
+            }
+        )
+    return results
+
+
+async def _record(job: Job, entries: list[Entry], ledger: Ledger) -> int:
+    scope = Scope.of(job)
+    latest = await ledger.latest(scope, [entry.file_name for entry in entries])
+    new = [entry for entry in entries if entry.file_name not in latest or latest[entry.file_name].status in TROUBLED]
+    for entry, import_id in zip(new, await ledger.new_ids(len(new)), strict=True):
+        entry.id, entry.name_time = import_id, job.selector.pattern.read(entry.file_name).date
+    await ledger.update([latest[entry.file_name] for entry in new if entry.file_name in latest], is_latest=False)
+    await ledger.add(scope, new)
+    return len(new)
+
+
+async def _add_content(job: Job, entries: Iterable[Entry], stamps: Mapping[str, Stamp]) -> None:
+    for entry in entries:
+        if stamp := stamps.get(entry.file_name):
+            file = Arrival.of(job, entry.file_name, stamp)
+            try:
+                await file.hash()
+            except FileChanged:
+                raise FileError(f"{file.path} is still changing. Adopt again once it is whole.") from None
+            entry.size, entry.file_mtime, entry.sha256 = *stamp, file.sha256
+
+
+async def _named_in(context: Context, job: Job, name: str, stamps: Mapping[str, Stamp]) -> tuple[list[Entry], int]:
+    """The job's files that the old tool loaded, and how many names it has only errors for."""
+    here = {name.lower(): name for name in stamps}
+    entries: dict[str, Entry] = {}
+    errors = set()
+    for row in await _old_rows(context, job, name):
+        parts = ntpath.normpath(str(row["filename"] or "").strip()).split("\\")
+        # Within subfolders, the name is the longest tail of the old path that is here too.
+        tails = ["/".join(parts[start:]) for start in (range(len(parts)) if job.recursive else [-1])]
+        file = next((here[tail.lower()] for tail in tails if tail.lower() in here), parts[-1])
+        if not job.selector.wants(file):
+            continue
+        if str(row.get("errormessage") or "").strip():
+            errors.add(file)
+            continue
+        entry = Entry(0, file, Status.ADOPTED, import_date=_moment(row.get("importdate"), job))
+        with suppress(ValueError):
+            entry.record_count = int(row.get("recordcount") or 0)
+        if file not in entries or entries[file].import_date < entry.import_date:
+            entries[file] = entry
+    return sorted(entries.values(), key=lambda entry: entry.import_date), len(errors - entries.keys())
+
+
+async def _old_rows(context: Context, job: Job, name: str) -> list[dict[str, Any]]:
+    async with context.databases.of(job).reading() as ledger:
+        connection = ledger.connection
+        try:
+            found = await connection.flavor.describe(connection, name)
+        except ValueError as error:
+            raise ConfigError(f"--from-table: {error}.") from None
+        if not found:
+            raise ConfigError(
+                f'--from-table: {connection.driver.name} has no table "{name}". Check its name and schema.'
+            )
+        columns = {column_name(column.name).replace("_", ""): column.name for column in found.columns}
+        if "filename" not in columns:
+            raise ConfigError(f"--from-table: {name} has no FileName column. Make a view that has one, and name that.")
+        wanted = [column for column in _OLD_COLUMNS if column in columns]
+        query = sa.select(table_at(found.place, [columns[column] for column in wanted]))
+        async with aclosing(connection.driver.stream(str(query.compile(dialect=connection.flavor.dialect)))) as chunked:
+            return [dict(zip(wanted, row, strict=True)) async for _, rows in chunked for row in rows]
+
+
+def _moment(value: object, job: Job) -> datetime:
+    try:
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    except ValueError:
+        return datetime.now(UTC)
+    return (moment if moment.tzinfo else Calendar(job.timezone).at(moment.date(), moment.time())).astimezone(UTC)

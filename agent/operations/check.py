@@ -1,0 +1,118 @@
+"""`agent check`: trying everything that a run needs, and changing nothing."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import anyio
+
+from agent.config.job import Job
+from agent.database.ledger import Scope
+from agent.database.target import TargetTable
+from agent.model.calendar import Calendar
+from agent.model.errors import AgentError, ConfigError, Exit, Unreachable, worst
+from agent.model.events import Events
+from agent.model.placeholders import fixed_part
+from agent.model.text import count, redact
+from agent.model.threads import off_loop
+from agent.operations.context import Context
+
+Check = Callable[[], Awaitable[str]]
+
+
+async def check_all(context: Context) -> tuple[list[dict[str, Any]], Exit]:
+    results: dict[tuple[int, str, str], str | AgentError] = {}
+    at_once = anyio.Semaphore(8)
+
+    async def run(key: tuple[int, str, str], check: Check) -> None:
+        try:
+            async with at_once:
+                results[key] = await check()
+        except AgentError as error:
+            results[key] = error
+
+    async with anyio.create_task_group() as tasks:
+        for number, job in enumerate(context.jobs):
+            for what, check in _checks(context, job):
+                results[number, job.name, what] = ""
+                tasks.start_soon(run, (number, job.name, what), check)
+    results |= {(-number, job.name, "for_each"): error for number, (job, error) in enumerate(context.problems, 1)}
+    findings = [
+        {"job": job, "check": what, "ok": isinstance(result, str), "message": redact(str(result))}
+        for (_, job, what), result in results.items()
+    ]
+    return findings, worst(result.exit_code for result in results.values() if isinstance(result, AgentError))
+
+
+def _checks(context: Context, job: Job) -> Iterator[tuple[str, Check]]:
+    yield "folder", partial(off_loop, _folder, context, job)
+    for setting, place in (("archive", job.archive), ("failed", job.failed)):
+        if place:
+            yield setting, partial(off_loop, _writable, fixed_part(place))
+    yield "database", partial(_database, context, job)
+    if job.pull:
+        yield "vendor", partial(_vendor, job)
+    for number, action in enumerate(job.actions, 1):
+        if action.run and "{" not in action.run[0]:
+            yield f"action {number}", partial(off_loop, _program, action.run[0], context.config.path.parent)
+        elif action.export:
+            yield f"action {number}", partial(off_loop, _writable, fixed_part(action.export.to.parent))
+
+
+def _folder(context: Context, job: Job) -> str:
+    if job.pull and not job.folder.exists():
+        return _writable(job.folder)
+    listing = context.folder(job).scan()
+    if listing.unreadable:
+        raise Unreachable(listing.unreadable[0])
+    if job.pull or job.archive or job.failed:
+        _writable(job.folder)
+    for name in listing.files:
+        if not os.access(job.folder / name, os.R_OK):
+            raise Unreachable(f"Cannot read {job.folder / name}. Check its permissions.")
+    others = [] if listing.files else [name for name in os.listdir(job.folder) if (job.folder / name).is_file()]
+    unmatched = f' It holds {count(len(others), "other file")}, such as "{others[0]}".' if others else ""
+    return f'{job.folder} has {count(len(listing.files), "file")} matching "{job.pattern}".{unmatched}'
+
+
+def _writable(folder: Path) -> str:
+    nearest = next((place for place in (folder, *folder.parents) if place.exists()), folder)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise Unreachable(f"Cannot write to {nearest}. Check that it is a folder, and its permissions.")
+    return f"{folder} {'can be written to' if nearest == folder else 'will be made'}."
+
+
+async def _database(context: Context, job: Job) -> str:
+    if job.database.startswith("sqlite:///"):
+        await off_loop(_writable, Path(job.database.removeprefix("sqlite:///")).parent)
+    async with context.databases.of(job).reading() as ledger:
+        troubled = await ledger.troubled(Scope.of(job))
+        words = [
+            f"{ledger.connection.driver.name} {'has the ledger' if ledger.tables.exist else 'will get the ledger'}."
+        ]
+        if job.table:
+            shape = (await TargetTable.find(ledger, job.table)).shape
+            words.append(
+                f"{job.table} has {count(len(shape.columns), 'column')}." if shape else f"{job.table} will be made."
+            )
+    return " ".join(words) + (
+        f" {count(len(troubled), 'file')} failed or held: see `agent status`." if troubled else ""
+    )
+
+
+async def _vendor(job: Job) -> str:
+    from agent.pull.puller import Puller
+
+    # Checking asks nothing of the inbox.
+    puller = Puller(job, Calendar(job.timezone), Events(), cast(Any, None), anyio.CapacityLimiter(1))
+    return f"{job.pull and job.pull.address} has {await puller.check()}."
+
+
+def _program(name: str, folder: Path) -> str:
+    found = shutil.which(str(folder / name) if os.path.dirname(name) else name)
+    if not found:
+        raise ConfigError(f'run: there is no program "{name}" that can be run. Install it, or give its full path.')
+    return f"runs {found}."

@@ -1,0 +1,91 @@
+"""`agent retry`: an ordinary load, less the reasons for leaving this file out."""
+
+from typing import Any
+
+import anyio
+
+from agent.actions.runner import ActionRunner
+from agent.database.ledger import Scope
+from agent.load.arrival import Arrival
+from agent.load.decide import Order, Verdict
+from agent.load.loader import Loader
+from agent.load.outcome import Outcome
+from agent.model.calendar import Calendar
+from agent.model.errors import ConfigError, Exit, FileChanged, FileError
+from agent.model.events import Event, Events
+from agent.model.threads import off_loop
+from agent.operations.context import Context, Located
+from agent.watch.readiness import Readier
+
+
+async def retry_file(context: Context, file: str, order: Order) -> tuple[list[dict[str, Any]], Exit]:
+    located = await context.locate(file)
+    job, told = located.job, list[dict[str, Any]]()
+
+    def listen(event: Event) -> None:
+        if event.level != "debug" and (event.name != "file.seen" or not job.table):
+            told.append(
+                {"event": event.name, "message": event.message, "job": event.job, "file": event.file, **event.facts}
+            )
+
+    files = [await _when_ready(context, located), *await _other_parts(context, located)]
+    calendar, database, events = Calendar(job.timezone), context.databases.of(job), Events(listen)
+    loader = Loader(job, calendar, database, events, marker_of=Readier(context.folder(job), 0).marker_path)
+
+    async def load() -> list[Outcome]:
+        return [outcome async for outcomes in loader.deal_with(files, order) for outcome in outcomes]
+
+    outcomes = await context.in_turn(load)
+    for outcome in outcomes:
+        if isinstance(outcome.problem, FileChanged) and not outcome.entry:
+            raise FileError(f"{outcome.file.name} changed or was moved while it was read. Run `agent explain` on it.")
+        if outcome.problem and not isinstance(outcome.problem, FileChanged):
+            raise outcome.problem
+    actions = ActionRunner(job, calendar, database, events, anyio.Semaphore(1), context.config.path.parent)
+    await actions.run_owed({outcome.entry.id for outcome in outcomes if outcome.entry})
+    is_well = all(outcome.verdict in (Verdict.LOAD, Verdict.SEE, Verdict.SKIP) for outcome in outcomes)
+    return told, Exit.OK if is_well and not actions.has_failures else Exit.FILE
+
+
+async def _when_ready(context: Context, located: Located) -> Arrival:
+    """An order to retry is no proof that the file is whole, unless the ledger has met it as it is."""
+    job, name, file = located.job, located.name, located.arrival()
+    if not file:
+        source = "The next pull fetches it again, if the vendor has it" if job.pull else f"Put it in {job.folder}"
+        raise ConfigError(f"{name} is no longer in the folder, nor where it was moved to. {source}.")
+    if file.is_in_folder and not context.folder(job).wants(name):
+        raise ConfigError(f"{name} is not one of the files of job {job.name}. Run `agent explain` on it.")
+    readier = Readier(context.folder(job), job.settle)
+    while file.is_in_folder and not any(entry.stamp == file.stamp for entry in located.history):
+        found = await off_loop(readier.judge, name)
+        if not found or (found.waits_for and not found.is_usual):
+            raise FileError(
+                f"{name} waits for {found.waits_for if found else 'a real file in its place'}. Retry it after that."
+            )
+        if not found.waits_for:
+            return Arrival.of(job, name, found.stamp)
+        await anyio.sleep(found.seconds or 0)
+    return file
+
+
+async def _other_parts(context: Context, located: Located) -> list[Arrival]:
+    """The rest of its delivery: loading one part alone would leave the table half full."""
+    job = located.job
+    if job.delivery not in ("date", "run"):
+        return []
+
+    def is_part(name: str) -> bool:
+        dates = [job.selector.pattern.read(one).date for one in (name, located.name)]
+        return name != located.name and (job.delivery == "run" or len({date and date.date() for date in dates}) == 1)
+
+    stamps = {name: stamp for name, stamp in (await off_loop(context.folder(job).scan)).files.items() if is_part(name)}
+    async with context.databases.of(job).reading() as ledger:
+        names = stamps.keys() - (await ledger.recorded(Scope.of(job), stamps)).keys()
+        names |= {entry.file_name for entry in await ledger.troubled(Scope.of(job)) if is_part(entry.file_name)}
+    calendar = Calendar(job.timezone, job.dates if job.delivery == "run" else "any")
+    parts = [
+        await context.locate_in(job, name)
+        for name in sorted(names)
+        if not calendar.why_outside(job.selector.pattern.read(name).date)
+    ]
+    return [await _when_ready(context, part) for part in parts if part]

@@ -1,0 +1,105 @@
+"""Finding a job's files: a scan at every poll, and a look at each name that an event mentions."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+import anyio
+
+from agent.model.errors import Unreachable
+from agent.model.files import Stamp
+from agent.model.threads import off_loop
+from agent.service.backlog import Backlog
+from agent.service.shared import Shared
+from agent.service.waking import Alarm
+from agent.watch.changes import Subscription
+
+_MOST_TOUCHED = 2000  # past this, events have probably been lost, and a scan is as quick
+
+
+class Finder:
+    def __init__(self, backlog: Backlog, shared: Shared, wake: Callable[[], None]) -> None:
+        self._backlog = backlog
+        self._job, self._folder = backlog.job, backlog.folder
+        self._shared = shared
+        self._wake = wake
+        self._found: dict[str, Stamp] = {}
+        self._touched: set[str] = set()
+        self._odd: set[str] = set()
+        self._reported_odd: set[str] = set()
+        self._subscription: Subscription | None = None
+        self._scanning = anyio.Lock()
+        self.alarm = Alarm()  # rings when a scan is wanted before the next poll
+
+    def listen(self) -> None:
+        self._subscription = self._shared.changes.subscribe(self._job.folder, self._job.recursive, self._on_change)
+
+    def stop_listening(self) -> None:
+        if self._subscription:
+            self._shared.changes.unsubscribe(self._subscription)
+            self._subscription = None
+
+    async def scan(self) -> None:
+        async with self._scanning:
+            self._backlog.start_day()
+            identity = 0
+            try:
+                with self._shared.health.working(self._job.name, "scanning"):
+                    fresh, gone, identity, problems = await off_loop(self._compare)
+            finally:
+                if self._subscription:
+                    self._shared.changes.confirm(self._subscription, identity)
+        for name in gone:
+            self._backlog.settled.pop(name, None)
+        self._found |= fresh
+        if fresh or self._odd != self._reported_odd:
+            self._wake()
+        if problems:
+            raise Unreachable(problems[0])
+
+    async def hand_over(self) -> None:
+        """Gives the backlog what was found since the last time."""
+        if self._touched:
+            touched, self._touched = self._touched, set()
+            self._found |= await off_loop(self._look_at, touched)
+        found, self._found = self._found, {}
+        try:
+            await self._backlog.admit(found)
+        except BaseException:
+            self._found = found | self._found
+            raise
+        if odd := self._odd - self._reported_odd:
+            reason = "it is a link or a special file, which the agent never reads. Put the file itself there"
+            await self._backlog.report_once(dict.fromkeys(odd, reason))
+        self._reported_odd = set(self._odd)
+
+    def _compare(self) -> tuple[dict[str, Stamp], set[str], int, list[str]]:
+        if self._job.pull:
+            with suppress(OSError):  # the scan then says what is wrong
+                os.makedirs(self._job.folder, exist_ok=True)
+        listing, settled = self._folder.scan(), self._backlog.settled
+        fresh = (
+            {name: stamp for name, stamp in listing.files.items() if settled.get(name) != stamp}
+            if settled
+            else listing.files
+        )
+        all_here = len(listing.files) - len(fresh) == len(settled)
+        self._odd = set(listing.odd)
+        return fresh, set() if all_here else settled.keys() - listing.files.keys(), listing.identity, listing.unreadable
+
+    def _look_at(self, names: set[str]) -> dict[str, Stamp]:
+        looks = {name: self._folder.look_at(name) for name in names}
+        return {name: (facts.st_size, facts.st_mtime_ns) for name, facts in looks.items() if facts}
+
+    def _on_change(self, name: str) -> None:
+        if name and self._folder.wants(name) and len(self._touched) < _MOST_TOUCHED:
+            self._touched.add(name)
+            self._wake()
+        elif not name or self._folder.wants(name) or self._may_matter(name):
+            self.alarm.ring()
+
+    def _may_matter(self, name: str) -> bool:
+        """A marker, or a subfolder that came with its files in it."""
+        if self._job.done_file and self._backlog.waiting:
+            return True
+        return self._job.recursive and "." not in name.rpartition("/")[2]

@@ -1,0 +1,233 @@
+"""One job's tasks: scanning, pulling and working, each retried by itself, until the run's rule says stop."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+import anyio
+
+from agent.config.job import Job
+from agent.database.errors import Busy
+from agent.database.ledger import Scope
+from agent.model.errors import AgentError, Exit, explained
+from agent.model.text import count
+from agent.model.units import format_duration
+from agent.service.backlog import Backlog, Waiting
+from agent.service.backoff import Backoff
+from agent.service.deadline import Deadline
+from agent.service.finder import Finder
+from agent.service.pulling import Pulling
+from agent.service.shared import Shared
+from agent.service.waking import Alarm
+from agent.service.worker import Worker
+from agent.watch.readiness import Readier
+from agent.watch.scan import Folder
+
+# Even an idle job asks the ledger this often: for what other agents left failed, or died before doing.
+_CHORES_SECONDS = 60
+
+
+class JobRunner:
+    def __init__(self, job: Job, shared: Shared) -> None:
+        self.job = job
+        self._shared = shared
+        self._rule = shared.rule
+        self._alarm = Alarm()
+        wake = self._alarm.ring
+        folder = Folder(job.folder, job.selector, job.recursive, job.own_folders | shared.config.own_folders)
+        self._backlog = Backlog(
+            job, shared.calendar(job), shared.databases.of(job), shared.events, folder, Readier(folder, job.settle)
+        )
+        self._finder = Finder(self._backlog, shared, wake)
+        self._pulling = Pulling(self._backlog, job.pull, shared, wake) if job.pull else None
+        self._worker = Worker(self._backlog, shared, self._pulling.committed if self._pulling else None)
+        self._deadline = Deadline(self._backlog, job.expect) if job.expect else None
+        # The puller makes its own quick retries.
+        self._backoffs = {"scanning": Backoff(), "pulling": Backoff(tries_in_once=1), "working": Backoff()}
+        self._ended: set[str] = set() if job.pull else {"pulling"}
+        self._is_scanned = self._has_admitted = self._has_started = False
+        self._refreshed_at = self._owed_at = -math.inf
+        self._next_poll = self._busy_pause = 0.0
+
+    async def run(self) -> None:
+        try:
+            async with anyio.create_task_group() as tasks:
+                if self._rule.keeps_looking:
+                    self._finder.listen()
+                tasks.start_soon(self._repeat, "scanning", self._scan, self._finder.alarm)
+                if self._pulling:
+                    tasks.start_soon(self._repeat, "pulling", self._pull, self._pulling.alarm)
+                await self._repeat("working", self._work, self._alarm)
+                tasks.cancel_scope.cancel()
+            if self._wants_more_files and not self._errors():
+                had = f"{count(self._worker.files_had, 'file')} of {self._rule.files}"
+                waited = format_duration(self._rule.wait or 0)
+                message = f'After {waited}, {self.job.folder} has had {had} matching "{self.job.pattern}". Ask the sender, or raise --wait.'
+                self._shared.events.emit("job.error", message, self.job.name)
+                self._shared.exits.append(Exit.TIMEOUT)
+        finally:
+            self._finder.stop_listening()
+            self._shared.exits += [error.exit_code for error in self._errors()]
+            if self._backlog.troubled or self._worker.actions.has_failures:
+                self._shared.exits.append(Exit.FILE)
+
+    async def _repeat(self, task: str, step: Callable[[], Awaitable[float | None]], alarm: Alarm) -> None:
+        """Runs a step, which gives the seconds until the next or None for the end, and rides out its errors."""
+        backoff = self._backoffs[task]
+        while task not in self._ended:
+            try:
+                pause = await step()
+                backoff.succeeded()
+            except Exception as cause:
+                error = explained(cause, task)
+                is_news = str(error) != str(backoff.error)
+                pause = backoff.failed(error)
+                if is_news or pause > 30:
+                    self._shared.events.emit("job.error", str(error), self.job.name)
+            self._tell_state()
+            if pause is None or self._gives_up(task, backoff):
+                self._ended.add(task)
+            if task != "working" and (self._rule.once or task == "pulling"):
+                self._alarm.ring()
+            if pause is not None and task not in self._ended:
+                # A folder is looked for at every poll; a database or vendor in trouble is left alone.
+                if backoff.error and task != "scanning":
+                    await anyio.sleep(min(pause, self._shared.wait_left or pause))
+                else:
+                    await alarm.sleep(min(pause, self.job.poll) if backoff.error else pause)
+
+    def _gives_up(self, task: str, backoff: Backoff) -> bool:
+        is_settling = task == "pulling" and self._pulling and self._pulling.may_be_settling
+        return self._rule.once and backoff.is_hopeless and not (backoff.may_pass and (self._is_looking or is_settling))
+
+    async def _scan(self) -> float | None:
+        started = time.monotonic()
+        try:
+            await self._finder.scan()
+        finally:
+            if not self._is_scanned:
+                self._is_scanned = True
+                self._alarm.ring()
+        if not self._rule.keeps_looking:
+            return None
+        self._next_poll = time.time() + self.job.poll
+        # However often events ask for a scan of a large folder, scanning takes at most half the time.
+        rest = min(time.monotonic() - started, self.job.poll)
+        if rest > 0.01:
+            await anyio.sleep(rest)
+        return self.job.poll - rest
+
+    async def _pull(self) -> float:
+        assert self._pulling
+        with self._shared.health.working(self.job.name, "pulling"):
+            return await self._pulling.step(self._tell_state)
+
+    async def _work(self) -> float | None:
+        backlog, worker, job = self._backlog, self._worker, self.job
+        was_supplied = self._is_supplied
+        await self._ask_ledger()
+        if not self._is_scanned:
+            return math.inf
+        if self._is_looking or not self._has_admitted or not was_supplied:
+            await self._finder.hand_over()
+            self._has_admitted = was_supplied
+        await worker.look()
+        if job.mode != "append" and any(file.is_ready for file in backlog.waiting.values()):
+            # Where order matters, nothing loads before a fresh scan has shown what else is there.
+            await self._finder.scan()
+            await self._finder.hand_over()
+            await worker.look()
+        try:
+            if self._may_load:
+                await worker.work(
+                    self._pulling.inbox.coming if self._pulling else {}, lambda: self._tell_state("loading")
+                )
+        except Busy:
+            self._busy_pause = min(self._busy_pause * 1.5 or 0.05, 1)
+            return self._busy_pause
+        self._busy_pause = 0
+        worker.tell_troubles()
+        due = [file.due for file in backlog.waiting.values() if not file.is_ready and not self._is_given_up(file)]
+        is_over = was_supplied and self._is_supplied and not self._is_looking and min(due, default=math.inf) == math.inf
+        # `once` first sees what the vendor has, before it calls a file late.
+        is_late = self._deadline and (was_supplied or not self._rule.once) and await self._deadline.check()
+        if job.actions and (is_late or is_over or time.monotonic() - self._owed_at >= _CHORES_SECONDS):
+            await worker.actions.run_owed()
+            self._owed_at = time.monotonic()
+        if is_over:
+            await backlog.refresh()
+            worker.tell_troubles()
+            return None
+        pauses = [min(due, default=math.inf) - time.monotonic(), self._chores_every, self._shared.wait_left or math.inf]
+        if self._deadline and (until := self._deadline.next().timestamp() - time.time()) > 0:
+            pauses.append(until)
+        return min(pauses)
+
+    async def _ask_ledger(self) -> None:
+        if time.monotonic() - self._refreshed_at >= self._chores_every:
+            await self._backlog.refresh()
+            self._refreshed_at = time.monotonic()
+        if not self._has_started:
+            calendar = self._backlog.calendar
+            async with self._backlog.database.reading() as ledger:
+                totals = await ledger.totals_since(Scope.of(self.job), calendar.at(calendar.day_of(datetime.now(UTC))))
+                last = await ledger.last_entry(Scope.of(self.job))
+            self._shared.events.emit("job.totals", "", self.job.name, last.file_name if last else None, **totals)
+            self._has_started = True
+
+    @property
+    def _chores_every(self) -> float:
+        return min(self.job.poll, _CHORES_SECONDS) if self._backlog.troubled else _CHORES_SECONDS
+
+    @property
+    def _is_supplied(self) -> bool:
+        """The folder and the vendor have given all that they have for now."""
+        is_scanned = "scanning" in self._ended or (self._is_scanned and self._rule.keeps_looking)
+        return is_scanned and ("pulling" in self._ended or bool(self._pulling and self._pulling.is_done))
+
+    @property
+    def _wants_more_files(self) -> bool:
+        in_hand = sum(file.is_ready for file in self._backlog.waiting.values()) if self.job.delivery == "run" else 0
+        return self._rule.wait is not None and self._worker.files_had + in_hand < self._rule.files
+
+    @property
+    def _is_looking(self) -> bool:
+        return not self._rule.once or (self._wants_more_files and self._shared.wait_left > 0)
+
+    @property
+    def _may_load(self) -> bool:
+        if self.job.delivery == "run":
+            return self._is_supplied and not self._wants_more_files and not self._backoffs["pulling"].error
+        return self.job.mode == "append" or not self._pulling or self._pulling.inbox.is_listed
+
+    def _is_given_up(self, file: Waiting) -> bool:
+        return bool(file.backoff and self._gives_up("working", file.backoff))
+
+    def _errors(self) -> list[AgentError]:
+        backoffs = [*self._backoffs.values(), *(file.backoff for file in self._backlog.waiting.values())]
+        return [backoff.error for backoff in backoffs if backoff and backoff.error]
+
+    def _tell_state(self, state: str | None = None) -> None:
+        backlog, message = self._backlog, ""
+        if state:
+            pass
+        elif errors := self._errors():
+            state, message = "error", str(errors[0])
+        elif self._deadline and self._deadline.lateness:
+            state, message = "late", self._deadline.lateness
+        elif self._pulling and (self._pulling.is_at_vendor or self._pulling.inbox.coming):
+            state, message = "pulling", "" if self._pulling.is_at_vendor else "for files to settle at the vendor"
+        elif first := next(iter(backlog.waiting.values()), None):
+            state, message = "waiting", f"{first.name} waits for {first.waits_for or 'its turn'}"
+        self._shared.events.emit(
+            "job.state",
+            message,
+            self.job.name,
+            state=state or "idle",
+            folder=str(self.job.folder),
+            queued=len(backlog.waiting),
+            troubled=len(backlog.troubled),
+            next_poll=self._next_poll or None,
+            deadline=self._deadline.next().timestamp() if self._deadline else None,
+        )

@@ -1,0 +1,82 @@
+"""When a job goes to its vendor."""
+
+import math
+import time
+from collections.abc import Callable
+
+import anyio
+
+from agent.config.pull import Pull
+from agent.model.errors import LoginRefused, Unreachable
+from agent.model.files import Stamp
+from agent.pull.puller import Puller
+from agent.service.backlog import Backlog
+from agent.service.inbox import Inbox
+from agent.service.shared import Shared
+from agent.service.waking import Alarm
+
+_GATHER_SECONDS = 0.2  # each clean-up is a login, so commits that come close together share one
+
+
+class Pulling:
+    def __init__(self, backlog: Backlog, settings: Pull, shared: Shared, wake: Callable[[], None]) -> None:
+        self._settings = settings
+        self._every = settings.every if shared.rule.keeps_looking else math.inf
+        self.inbox = Inbox(backlog, wake)
+        self.puller = Puller(backlog.job, backlog.calendar, shared.events, self.inbox, shared.downloads)
+        self.alarm = Alarm()
+        self.is_at_vendor = False
+        self.next_round = 0.0
+        self._started = self._last_round = time.monotonic()
+        self._has_everything = False
+        self._owes_clean_up = False
+
+    @property
+    def is_done(self) -> bool:
+        return (self._has_everything or self.inbox.is_stalled) and not self._owes_clean_up and not self.is_at_vendor
+
+    @property
+    def may_be_settling(self) -> bool:
+        """A round that fails for one file must not make `once` leave before the others have had time to settle."""
+        return bool(self.inbox.coming) and self._last_round - self._started < self._settings.settle + 1
+
+    async def step(self, on_round: Callable[[], None]) -> float:
+        """Cleans up and pulls, as far as each is due. Gives the seconds until the next step."""
+        self.is_at_vendor, failure = True, None
+        try:
+            try:
+                await self._clean_up()
+            except Unreachable as error:
+                if isinstance(error, LoginRefused):
+                    raise
+                failure = error  # a vendor that forbids deleting still has files to give
+            if time.monotonic() >= self.next_round:
+                on_round()
+                await self._round()
+        finally:
+            self.is_at_vendor = False
+        if failure:
+            raise failure
+        return self.next_round - time.monotonic()
+
+    def committed(self, name: str, stamp: Stamp) -> None:
+        self.puller.committed(name, stamp)
+        if self._settings.after != "keep":
+            self._owes_clean_up = True
+            self.alarm.ring()
+
+    async def _round(self) -> None:
+        self._has_everything, self._last_round = False, time.monotonic()
+        soon = await self.puller.pull()
+        self._has_everything = soon is None
+        self.next_round = time.monotonic() + min(self._every, math.inf if soon is None else soon)
+
+    async def _clean_up(self) -> None:
+        if self._owes_clean_up:
+            await anyio.sleep(_GATHER_SECONDS)
+            self._owes_clean_up = False
+            try:
+                await self.puller.clean_up()
+            except BaseException:
+                self._owes_clean_up = True
+                raise

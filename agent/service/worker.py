@@ -1,0 +1,137 @@
+"""One pass over a job's backlog: look at the waiting files, and deal with those whose turn it is."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+
+from agent.actions.runner import ActionRunner
+from agent.database.errors import Busy
+from agent.load.arrival import Arrival
+from agent.load.decide import Verdict
+from agent.load.loader import Loader
+from agent.load.outcome import Outcome
+from agent.model.entries import TROUBLED, Entry, Status
+from agent.model.errors import AgentError, FileChanged
+from agent.model.files import Stamp
+from agent.model.text import storable
+from agent.model.threads import off_loop
+from agent.read.kinds import is_plain_text
+from agent.service.backlog import Backlog, Waiting
+from agent.service.backoff import Backoff
+from agent.service.shared import Shared
+from agent.service.turns import take_turns
+
+_UNUSUAL_AFTER_SECONDS = 1  # a writer that closes its file sooner is not worth a line in the log
+
+
+class Worker:
+    def __init__(self, backlog: Backlog, shared: Shared, on_committed: Callable[[str, Stamp], None] | None) -> None:
+        job, calendar, database = backlog.job, backlog.calendar, backlog.database
+        self._backlog = backlog
+        self._job = job
+        self._shared = shared
+        self._on_committed = on_committed
+        self._loader = Loader(job, calendar, database, shared.events, shared.loads, backlog.readier.marker_path)
+        self._told_troubles: set[int] = set()
+        self.actions = ActionRunner(job, calendar, database, shared.events, shared.actions, shared.config.path.parent)
+        self.files_had = 0
+
+    async def look(self) -> None:
+        """Judges the waiting files that are due."""
+        backlog, now = self._backlog, time.monotonic()
+        due = [file for file in backlog.waiting.values() if file.due <= now]
+        if not due:
+            return
+        for file in await off_loop(backlog.judge, due):
+            backlog.drop(file)
+        for file in due:
+            is_lasting = file.due == math.inf or now - file.found_at > _UNUSUAL_AFTER_SECONDS
+            if file.waits_for and not file.is_usual and file.told != file.waits_for and is_lasting:
+                file.told = file.waits_for
+                self._shared.events.emit(
+                    "file.waiting", f"{file.name} waits for {file.waits_for}.", self._job.name, file.name
+                )
+
+    async def work(self, coming: dict[str, float], before_each: Callable[[], None]) -> None:
+        backlog = self._backlog
+        for turn in take_turns(self._job, backlog.waiting.values(), coming):
+            before_each()
+            try:
+                with self._shared.health.working(self._job.name, "loading"):
+                    went_well = await self._deal_with(turn)
+            except Busy:
+                # Whoever has the table is likely loading these very files.
+                stamps = {file.name: file.stamp for file in turn if not file.is_pulled}
+                for name, stamp in (await backlog.recorded(stamps) if not self._job.archive else {}).items():
+                    backlog.settled[name] = stamp
+                    backlog.drop(next(file for file in turn if file.name == name))
+                raise
+            if self._job.actions:
+                await self.actions.run_owed()
+            if not went_well and self._job.mode != "append":
+                return
+
+    def tell_troubles(self) -> None:
+        """Says again what earlier runs left failed or held."""
+        for entry in self._backlog.troubled.values():
+            if entry.id not in self._told_troubles and entry.file_name not in self._backlog.waiting:
+                self._told_troubles.add(entry.id)
+                self._shared.events.emit(
+                    "file.failed" if entry.status is Status.FAILED else "file.held",
+                    f"{entry.error_message} (Since {entry.import_date:%Y-%m-%d %H:%M} UTC. It is reported until it is "
+                    "corrected, or you run `agent retry` or `agent skip` on it.)",
+                    self._job.name,
+                    entry.file_name,
+                    import_id=entry.id,
+                )
+
+    async def _deal_with(self, turn: Sequence[Waiting]) -> bool:
+        """False if the files after these must wait for another pass."""
+        folder, went_well = str(self._job.folder), True
+        files = {
+            Arrival(self._job, file.name, file.stamp, file.facts, os.path.join(folder, file.name)): file
+            for file in turn
+        }
+        async with aclosing(self._loader.deal_with(list(files))) as commits:
+            async for outcomes in commits:
+                troubled = dict(self._backlog.troubled)
+                for outcome in outcomes:
+                    self._note(files[outcome.file], outcome, troubled)
+                    went_well &= outcome.decision is not None
+                self._backlog.set_troubled(troubled)
+                if any(outcome.verdict is Verdict.BLOCK for outcome in outcomes):
+                    await self._backlog.refresh()
+        return went_well
+
+    def _note(self, file: Waiting, outcome: Outcome, troubled: dict[str, Entry]) -> None:
+        backlog, entry, problem = self._backlog, outcome.entry, outcome.problem
+        if entry and entry.status in TROUBLED:
+            troubled[storable(file.name)] = entry
+            self._told_troubles.add(entry.id)
+        elif entry:
+            troubled.pop(storable(file.name), None)
+            if file.is_pulled and self._on_committed:
+                self._on_committed(file.name, file.stamp)
+        if entry and outcome.verdict is not Verdict.SKIP:
+            self.files_had += 1
+        if outcome.verdict is Verdict.LOAD and is_plain_text(file.name, self._job.format):
+            backlog.last_ended_a_line = outcome.file.ends_a_line
+        if isinstance(problem, FileChanged):
+            backlog.readier.forget(file.name)
+            file.waits_for, file.due = "another look", 0
+        elif problem:
+            self._back_off(file, problem)
+        elif outcome.verdict is Verdict.BLOCK:
+            file.waits_for, file.due, file.is_blocked = "a file that failed or is held", math.inf, True
+        elif backlog.waiting.get(file.name) is file:
+            backlog.drop(file)
+            if not outcome.place:
+                backlog.settled[file.name] = file.stamp
+
+    def _back_off(self, file: Waiting, problem: AgentError) -> None:
+        file.backoff = file.backoff or Backoff()
+        if str(problem) != str(file.backoff.error):
+            self._shared.events.emit("job.error", str(problem), self._job.name, file.name)
+        file.waits_for, file.due = "another try", time.monotonic() + file.backoff.failed(problem)

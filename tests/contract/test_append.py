@@ -1,0 +1,150 @@
+"""The `append` column of what happens to a file, on every database."""
+
+import os
+
+import pytest
+
+ONE, TWO = "id,item\n1,bolt\n2,nut\n", "id,item\n3,hinge\n"
+
+
+def ids(workspace):
+    return workspace.database.column("orders", "id")
+
+
+def test_new_files_load_once_however_often_it_runs(on_each):
+    on_each.job()
+    on_each.drop("a.csv", ONE)
+    os.utime(on_each.drop("b.csv", TWO), (86400, 86400))
+    assert on_each.once().files("file.loaded") == ["b.csv", "a.csv"]
+    assert [event["event"] for event in on_each.once().events()] == ["agent.started", "agent.stopped"]
+    assert on_each.database.rows("orders", "id, item") == [("1", "bolt"), ("2", "nut"), ("3", "hinge")]
+    assert on_each.database.ledger("job, target_table, file_name, status, size, record_count, reject_count") == [
+        ("orders", "orders", "b.csv", "loaded", "16", "1", "0"),
+        ("orders", "orders", "a.csv", "loaded", "21", "2", "0"),
+    ]
+    joined = "orders JOIN file_import ON file_import.id = orders._import_id"
+    assert on_each.database.column(joined, "file_name", "orders.id") == ["a.csv", "a.csv", "b.csv"]
+
+
+def test_the_same_file_again_is_skipped_and_archived(on_each):
+    on_each.job(archive="archive")
+    on_each.drop("a.csv", ONE)
+    import_id = on_each.once().events("file.loaded")[0]["import_id"]
+    on_each.drop("a.csv", ONE)
+    assert on_each.once().files("file.skipped") == ["a.csv"]
+    assert ids(on_each) == ["1", "2"]
+    assert (on_each.names(), on_each.names("archive")) == ([], [f"a.{import_id}.csv", "a.csv"])
+
+
+def test_a_file_that_grew_is_reloaded(on_each):
+    on_each.job()
+    on_each.drop("a.csv", ONE)
+    on_each.drop("b.csv", TWO)
+    on_each.once()
+    on_each.drop("a.csv", ONE + "4,screw\n")
+    on_each.once()
+    assert ids(on_each) == ["1", "2", "3", "4"]
+    assert on_each.database.ledger() == [("a.csv", "replaced"), ("b.csv", "loaded"), ("a.csv", "loaded")]
+
+
+@pytest.mark.parametrize(
+    ("on_resend", "code", "expected", "status"),
+    [
+        (None, 1, ["1", "2"], "held"),
+        ("reload", 0, ["3"], "loaded"),
+        ("append", 0, ["1", "2", "3"], "loaded"),
+        ("skip", 0, ["1", "2"], "skipped"),
+    ],
+)
+def test_a_loaded_name_with_other_content(on_each, on_resend, code, expected, status):
+    on_each.job(on_resend=on_resend)
+    on_each.drop("a.csv", ONE)
+    on_each.once()
+    on_each.drop("a.csv", TWO)
+    on_each.once(expect=code)
+    on_each.once(expect=code)
+    assert ids(on_each) == expected
+    assert on_each.database.ledger()[1:] == [("a.csv", status)]
+
+
+def test_without_import_id_a_reload_is_held(on_each):
+    on_each.database.create("orders", "id integer", "item varchar(20)")
+    on_each.job(on_resend="reload")
+    on_each.drop("a.csv", ONE)
+    on_each.once()
+    on_each.drop("a.csv", TWO)
+    assert "_import_id" in on_each.once(expect=1).message("file.held")
+    assert ids(on_each) == ["1", "2"]
+
+
+@pytest.mark.parametrize(("on_duplicate", "code", "rows"), [(None, 1, 2), ("skip", 0, 2), ("load", 0, 4)])
+def test_a_copy_under_another_name(on_each, on_duplicate, code, rows):
+    on_each.job(on_duplicate=on_duplicate)
+    on_each.drop("a.csv", ONE)
+    on_each.drop("a (copy).csv", ONE)
+    run = on_each.once(expect=code)
+    assert on_each.database.count("orders") == rows
+    assert ("copy of a.csv" in run.out) == (on_duplicate != "load")
+
+
+def test_a_copy_through_another_job_is_held(on_each):
+    on_each.jobs({name: {"folder": name, "table": "orders"} for name in ("east", "west")})
+    on_each.drop("a.csv", ONE, "east")
+    on_each.drop("a.csv", ONE, "west")
+    assert len(on_each.once(expect=1).events("file.held")) == 1
+    assert ids(on_each) == ["1", "2"]
+
+
+def test_a_copy_loads_when_a_stored_capture_differs(on_each):
+    on_each.job(pattern="{region}_*.csv", columns={"region": {"value": "{region}"}})
+    for name in ("north_1.csv", "south_1.csv", "south_2.csv"):
+        on_each.drop(name, TWO)
+    assert on_each.once(expect=1).files("file.held") == ["south_2.csv"]
+    assert on_each.database.column("orders", "region") == ["north", "south"]
+
+
+def test_a_bad_row_fails_its_file_alone_until_it_is_corrected(on_each):
+    on_each.database.create("orders", "id integer", "item varchar(20)")
+    on_each.job(archive="archive", failed="failed")
+    on_each.drop("a.csv", ONE)
+    on_each.drop("b.csv", "id,item\n7,washer\nx8,clip\n")
+    on_each.drop("c.csv", TWO)
+    assert on_each.once(expect=1).message("file.failed").startswith('b.csv line 3, id: "x8"')
+    assert ids(on_each) == ["1", "2", "3"]
+    assert (on_each.names(), on_each.names("failed"), on_each.names("archive")) == ([], ["b.csv"], ["a.csv", "c.csv"])
+    assert on_each.once(expect=1).files("file.failed") == ["b.csv"]
+    on_each.drop("b.csv", "id,item\n7,washer\n8,clip\n")
+    on_each.once()
+    assert ids(on_each) == ["1", "2", "3", "7", "8"]
+
+
+def test_a_failed_first_file_leaves_no_table(on_each):
+    on_each.job()
+    on_each.drop("a.csv", "id,item\n1,bolt\n2,nut,extra\n3,clip\n")
+    on_each.once(expect=1)
+    assert not on_each.database.has_table("orders")
+
+
+def test_many_small_files_keep_their_own_rows(on_each):
+    on_each.job(archive="archive")
+    for number in range(40):
+        on_each.drop(
+            f"{number:02}.csv", "id,item\n" + f"{number},part\n" * (number % 3) + ("1,2,3\n4,x\n" * (number == 20))
+        )
+    on_each.once(expect=1)
+    good = [number for number in range(40) if number != 20]
+    joined = "orders JOIN file_import ON file_import.id = orders._import_id"
+    assert on_each.database.rows(joined, "file_name, orders.id") == [
+        (f"{number:02}.csv", str(number)) for number in good for _ in range(number % 3)
+    ]
+    assert on_each.names() == ["20.csv"]
+
+
+def test_names_that_differ_in_case_or_script_are_different_files(on_each):
+    on_each.job()
+    names = ["a.csv", "A.CSV", "a .csv", "заказ 'x'; --%s.csv"]
+    for number, name in enumerate(names):
+        on_each.drop(name, f"id\n{number}\n")
+    on_each.once()
+    assert on_each.once().files("file.loaded") == []
+    assert on_each.database.ledger("file_name") == [(name,) for name in names]
