@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agent import __version__
-from agent.cli import repairs, reports, run, wait
+from agent.cli import init, preview, repairs, reports, run, wait
 
 app = typer.Typer(
     help="Pulls vendors' files, watches folders, and loads each file into a database exactly once.",
@@ -18,7 +18,7 @@ app = typer.Typer(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Run": [run.start, run.once, wait.wait],
-    "Set up": [reports.check],
+    "Set up": [init.init, reports.check, preview.preview],
     "Look": [reports.status, reports.history, reports.explain, reports.rejects],
     "Repair": [repairs.retry, repairs.skip, repairs.undo, repairs.adopt],
 }

@@ -166,7 +166,8 @@ def _overwrite(job: Job, file: Arrival, known: Known, order: Order | None) -> De
             return Decision(Verdict.SKIP, f"is skipped: {late}.")
         return Decision(
             Verdict.HOLD,
-            f"is held: {late}, so it could undo newer rows. To leave it out, {_command('skip', file)}; to load it, retry.",
+            f"is held: {late}, so it could undo newer rows. To leave it out, {_command('skip', file)}; "
+            "to load it, retry.",
         )
     parts = [entry for entry in known.history if entry.status in IN_TABLE]
     return _reload(file, parts, known) if job.delivery == "date" and parts else LOAD

@@ -45,7 +45,7 @@ class Outcome:
 
 
 async def open_entries(ledger: Ledger, job: Job, outcomes: Sequence[Outcome]) -> None:
-    """Gives each outcome its entry: the name's last one if that says the same already, else a new one, not yet stored."""
+    """Gives each outcome its entry: the name's last one if that says the same, else a new one, not yet stored."""
     for outcome in outcomes:
         outcome.entry = _standing_entry(job, outcome)
         outcome.is_new = outcome.entry is None and outcome.verdict in STATUSES

@@ -52,7 +52,8 @@ class RowWriter:
         if self._job.key:
             keep_last = self._job.on_repeated_key == "last"
             repeats = await self._stage.take_out_repeats(keep_last)
-            reason = f'an earlier row has the same {", ".join(self._job.key)}. To keep the last, set on_repeated_key = "last"'
+            reason = f"an earlier row has the same {', '.join(self._job.key)}. "
+            reason += 'To keep the last, set on_repeated_key = "last"'
             refusals = {} if keep_last else dict.fromkeys(repeats, reason)
         if len(refusals) > may_refuse:
             return refusals

@@ -101,7 +101,8 @@ class Context:
                 )
                 if job is None and len(self.by_database()) == 1:
                     raise ConfigError(
-                        f"Import {import_id} is of the job {entry.job}, table {entry.target_table}, which is not among those chosen."
+                        f"Import {import_id} is of job {entry.job} with table {entry.target_table}. "
+                        "Check --job, and that the config still has that job."
                     )
                 found += [(job, entry)] if job else []
         if len(found) > 1:

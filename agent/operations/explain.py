@@ -119,10 +119,10 @@ async def _waits_for(context: Context, file: Arrival) -> str | None:
 
 def _tell_entry(entry: Entry, located: Located) -> str:
     name, when = located.name, f"on {entry.import_date:%Y-%m-%d %H:%M} UTC (import {entry.id})"
-    quoted = shlex.quote(name)
+    quoted, rows = shlex.quote(name), count(entry.record_count, "row")
     rejects = f" {count(entry.reject_count, 'bad row')}: see `agent rejects {entry.id}`." if entry.reject_count else ""
     stories = {
-        Status.LOADED: f"{name} was already loaded {when}: {count(entry.record_count, 'row')} into {entry.target_table}.",
+        Status.LOADED: f"{name} was already loaded {when}: {rows} into {entry.target_table}.",
         Status.SEEN: f"{name} was seen {when}. The job has no table.",
         Status.ADOPTED: f"{name} was adopted as already loaded {when}.",
         Status.REPLACED: f"{name} was loaded {when}, and a later file has replaced its rows.",

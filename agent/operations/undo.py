@@ -19,7 +19,8 @@ async def describe_undo(context: Context, import_id: int) -> str:
         rows = await (await _table_of(ledger, job, entry)).count_imports([import_id])
     differs = "" if rows == entry.record_count else f" It loaded {entry.record_count:,}."
     when = f"{entry.import_date:%Y-%m-%d %H:%M} UTC"
-    return f"Import {import_id} is {entry.file_name}, loaded on {when}. Undoing it removes {count(rows, 'row')} from {job.table}.{differs}"
+    removes = f"Undoing it removes {count(rows, 'row')} from {job.table}."
+    return f"Import {import_id} is {entry.file_name}, loaded on {when}. {removes}{differs}"
 
 
 async def undo_import(context: Context, import_id: int) -> dict[str, Any]:
@@ -49,11 +50,13 @@ async def _table_of(ledger: Ledger, job: Job, entry: Entry) -> TargetTable:
         raise ConfigError(f"{this} is {entry.status}, so it has no rows to take out. See `agent history`.")
     if job.mode != "append":
         raise ConfigError(
-            f'{this} overwrote rows (mode = "{job.mode}"), which cannot be brought back. Run `agent retry` on the right file.'
+            f'{this} overwrote rows (mode = "{job.mode}"), which cannot be brought back. '
+            "Run `agent retry` on the right file."
         )
     table = await TargetTable.find(ledger, job.table)
     if not (entry.has_import_id and table.has_import_id):
         raise ConfigError(
-            f"{this} has no _import_id in {job.table} to find its rows by. Delete them yourself, and add that column for later."
+            f"{this} has no _import_id in {job.table} to find its rows by. "
+            "Delete them yourself, and add that column for later."
         )
     return table

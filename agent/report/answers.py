@@ -81,9 +81,8 @@ def show_explanations(explanations: Sequence[Answer]) -> None:
 
 def show_rejects(entry: Answer, rejects: Sequence[Answer]) -> None:
     kept = f", of which the first {len(rejects):,} were kept" if len(rejects) < entry["reject_count"] else ""
-    say(
-        f"Import {entry['id']} ({entry['file_name']}, {entry['status']}) has {count(entry['reject_count'], 'bad row')}{kept}."
-    )
+    rows = count(entry["reject_count"], "bad row")
+    say(f"Import {entry['id']} ({entry['file_name']}, {entry['status']}) has {rows}{kept}.")
     for reject in rejects[:_REJECTS_SHOWN]:
         where = ", ".join(filter(None, [reject["member"], f"line {reject['line']}", reject["column"]]))
         say(_text(f"{where}: ", "bold"), reject["reason"])

@@ -57,7 +57,8 @@ async def run(config: Config, jobs: Sequence[Job], rule: Rule, events: Events, h
     figures = {name: totals[name] for name in ("files", "rows", "rejects", "failed", "held", "skipped", "pulled")}
     troubles = "".join(f", {figures[name]} {name}" for name in ("failed", "held") if figures[name])
     how = f" by {signal.Signals(stopped_by).name}" if stopped_by else ""
-    message = f"Stopped{how} after {format_duration(seconds)}: {count(totals['files'], 'file')}, {count(totals['rows'], 'row')}{troubles}."
+    done = f"{count(totals['files'], 'file')}, {count(totals['rows'], 'row')}{troubles}"
+    message = f"Stopped{how} after {format_duration(seconds)}: {done}."
     events.emit("agent.stopped", message, None, None, **figures, seconds=round(seconds, 3), exit_code=int(code))
     return int(code)
 

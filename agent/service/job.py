@@ -63,8 +63,8 @@ class JobRunner:
             if self._wants_more_files and not self._errors():
                 had = f"{count(self._worker.files_had, 'file')} of {self._rule.files}"
                 waited = format_duration(self._rule.wait or 0)
-                message = f'After {waited}, {self.job.folder} has had {had} matching "{self.job.pattern}". Ask the sender, or raise --wait.'
-                self._shared.events.emit("job.error", message, self.job.name)
+                message = f'After {waited}, {self.job.folder} has had {had} matching "{self.job.pattern}".'
+                self._shared.events.emit("job.error", f"{message} Ask the sender, or raise --wait.", self.job.name)
                 self._shared.exits.append(Exit.TIMEOUT)
         finally:
             self._finder.stop_listening()

@@ -106,7 +106,8 @@ def bench_sqlite(bench):
         }
     )
     # The shell stores an empty field as '', and a boolean as its word.
-    alike = "id, customer_id, name, nullif(city, ''), ordered, updated, amount, nullif(quantity, ''), paid IN (1, 'true'), nullif(note, '')"
+    alike = "id, customer_id, name, nullif(city, ''), ordered, updated, amount, "
+    alike += "nullif(quantity, ''), paid IN (1, 'true'), nullif(note, '')"
     assert workspace.database.sql(f"SELECT {alike} FROM orders") == peer.sql(f"SELECT {alike} FROM orders")
     bench.report("times as fast as .import", times["sqlite3"].seconds / times["agent"].seconds, at_least=1)
 

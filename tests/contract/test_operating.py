@@ -51,7 +51,8 @@ def test_adopting_an_ssis_table(on_each):
         "D:/Feeds/Orders/" if "maria" in on_each.database.name else "D:\\Feeds\\Orders\\"
     )  # its literals escape backslashes
     on_each.database.sql(
-        f"INSERT INTO FileImport VALUES ('{path}A.csv', '2026-12-30', 2, NULL), ('{path}b.csv', '2026-12-31', 0, 'boom')"
+        f"INSERT INTO FileImport VALUES ('{path}A.csv', '2026-12-30', 2, NULL), "
+        f"('{path}b.csv', '2026-12-31', 0, 'boom')"
     )
     on_each.job()
     for number, name in enumerate(("a.csv", "b.csv", "c.csv")):
