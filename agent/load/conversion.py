@@ -51,6 +51,7 @@ class Conversion:
             "certain" if layout.type == "excel" else point,
             allows_rejects=job.max_rejects not in (0, "0%"),
         )
+        self.has_new_guesses = any(watch.kind is None for watch in self.planner.watches)
         self._plans: list[Plan | None] = []
 
     def _wish(self, feed: Feed) -> Wish:

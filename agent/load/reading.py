@@ -1,5 +1,6 @@
 """A file's bytes as typed rows for its table. Everything here blocks, so it belongs in a worker thread."""
 
+import math
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -49,7 +50,8 @@ class Reading:
             self._conversion.settle()
         self.table, self.columns = self._conversion.table, self._conversion.columns
         self.is_empty = second is None and not len(first) and not first.rejects  # its header tells no types
-        self._next_index = 0
+        self._next_index = self._rejects = 0
+        self._most_rejects = job.max_rejects if isinstance(job.max_rejects, int) else math.inf
         trailer = job.format.trailer
         self._trailer = TrailerCheck(trailer, first.layout, self._conversion) if trailer else None
 
@@ -73,6 +75,10 @@ class Reading:
         values = {"job": self._job.name, "table": self._job.table, **self._source.values, "import_id": import_id}
         with self._checking_plan():
             rows = self._conversion.rows(batch, [values], [len(batch)], self._watching and is_new and batch.index > 0)
+        self._rejects += len(rows.rejects) * is_new
+        # The rest of the file may yet make a new column text, so a guess from its start must not be what fails it.
+        if self._watching and self._conversion.has_new_guesses and self._rejects > self._most_rejects:
+            raise NeedsSurvey
         if self._trailer and is_new:
             self._trailer.add(batch)
         return rows

@@ -62,8 +62,9 @@ class Blocks:
         data = self._rest
         while not self.ended:
             data += self._more(data)
-            cut = 0 if self.ended else self._last_cut(data)
-            if cut:
+            if self.ended:
+                break
+            if cut := self._last_cut(data):
                 self._rest = data[cut:]
                 return self._checked(data[:cut])
             if len(data) > MAX_ROW:

@@ -65,6 +65,8 @@ def find_layout(data: bytes, format: Format, expected: Expected) -> tuple[Layout
         tables = [found for found in samples if found.width > 1 and not _is_one_column(found, head)]
         best = max(tables, key=lambda found: _merit(found, head)) if len(tables) > 1 else next(iter(tables), None)
         best = best or sample(NO_DELIMITER)
+        if best and best.width == 1 and not _commas_are_text(head, format):
+            best = best._replace(delimiter=",")
     if best is None:
         return None
     skip = len(line_ends(data[: best.starts[best.start.row]]))
@@ -75,7 +77,10 @@ def find_layout(data: bytes, format: Format, expected: Expected) -> tuple[Layout
     names, spare = field_names(best.rows, best.start)
     delimiter = None if best.delimiter == NO_DELIMITER else best.delimiter
     layout = Layout("csv", names, best.start.header, skip, delimiter, best.quote, best.escape, spare)
-    return layout, best.starts[best.start.row + best.start.header]
+    first = best.start.row + best.start.header
+    if layout.header and first < len(best.rows) and all(re.fullmatch("--+|==+", cell) for cell in best.rows[first]):
+        first += 1  # the rule under a report's header
+    return layout, best.starts[first]
 
 
 def _sample(
@@ -132,6 +137,11 @@ def _is_one_column(sample: _Sample, head: bytes) -> bool:
     if has_names or not any(sample.rows[sample.start.row - 1]):
         return False
     return _is_prose(sample, head) or any(len(row) == 1 for row in body[:-1]) or len(body) < len(above)
+
+
+def _commas_are_text(head: bytes, format: Format) -> bool:
+    """In a file of one column. Otherwise a row with a comma has one field too many."""
+    return format.decimal == "," or b", " in head or head.count(b",") * 3 >= len(head.splitlines())
 
 
 def _merit(sample: _Sample, head: bytes) -> tuple[int, bool, float, bool, int]:

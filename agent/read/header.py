@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from agent.config.format import Format
@@ -63,14 +64,21 @@ def usual_width(rows: Sequence[Row]) -> int:
 def find_start(rows: Sequence[Row], format: Format, expected: Expected) -> Start:
     """`rows` have trimmed cells, begin after `skip` if that is set, and are not all blank."""
     filled = [index for index, row in enumerate(rows) if any(row)]
+    if format.skip is None and len(filled) > 1 and _is_header_record(rows[filled[0]], rows[filled[0] + 1 :]):
+        skipped = filled[0] + 1
+        start = find_start(rows[skipped:], format, expected)
+        return start._replace(row=start.row + skipped)
     candidates = filled[: 1 if format.skip is not None else MAX_TITLES]
     if format.header is not False and expected.names:
         for index in candidates:
             known = expected.matches(rows[index])
             is_early = index == filled[0] or (index < 6 and len(rows[index]) == 1 and not expected.headerless)
             if known > 1 or (known and is_early and all(rows[index]) and len(rows[index]) == usual_width(rows)):
+                if _holds_table(rows[:index]):
+                    break
                 return Start(index, True, known)
     first = _after_titles(rows, candidates)
+    first = candidates[0] if _holds_table(rows[:first]) else first
     if format.header is not None:
         return Start(first, format.header)
     if any(name_key(cell) in expected.names for cell in rows[first]):
@@ -86,6 +94,8 @@ def field_names(rows: Sequence[Row], start: Start) -> tuple[tuple[str, ...], int
     body = [row for row in rows[start.row + start.header :] if any(row)]
     width = usual_width(body)
     names = tuple(rows[start.row]) if start.header else ("",) * width
+    while body and width < len(names) <= MAX_FIELDS and not names[-1] and all(len(row) < len(names) for row in body):
+        names = names[:-1]  # a trailing delimiter in the header alone
     if len(names) > MAX_FIELDS:
         raise FileError(f"it has {len(names):,} columns, and the limit is {MAX_FIELDS:,}. Check format.delimiter")
     is_trailing = width > len(names) and not any(any(row[len(names) :]) for row in body if len(row) == width)
@@ -108,6 +118,32 @@ def _contrast(row: Row, below: Sequence[Row]) -> tuple[int, int]:
         else:
             alike += 1
     return unlike, alike
+
+
+def _is_header_record(row: Row, below: Sequence[Row]) -> bool:
+    """Whether it is the `HDR,20270104` that opens a file which a trailer ends."""
+    is_dated = any(cell_kind(cell) == "date" or re.fullmatch(r"20\d\d[01]\d[0-3]\d+", cell) for cell in row)
+    if not is_dated or row[0].upper() not in ("H", "HD", "HDR", "HEADER"):
+        return False
+    following = [other for other in below if any(other)]
+    is_like_a_row = len(row) == len(following[0]) and list(map(cell_kind, row)) == list(map(cell_kind, following[0]))
+    return not is_like_a_row and all(other[0] != row[0] for other in following)
+
+
+def _holds_table(rows: Sequence[Row]) -> bool:
+    """Whether lines that would be passed over as titles have rows among them, and not only labels with values."""
+    kinds = [
+        tuple(cell_kind(cell) for cell in row if cell) if row[0][-1:] != ":" and row[0][:1] != "#" else ()
+        for row in rows
+    ]
+    for at, kind in enumerate(kinds):
+        run = len(list(takewhile(kind.__eq__, kinds[at:])))
+        is_under_names = at > 0 and kinds[at - 1] == ("word",) * len(kind)
+        if len(kind) > 1 and (run > 3 or (kind[0] != "word" and (run > 1 or is_under_names))):
+            return True
+        if len(kind) > 1 and is_under_names and run + len(kind) > 3 and not any(kinds[at + run : at + run + 1]):
+            return True
+    return False
 
 
 def _is_year(cell: str) -> bool:

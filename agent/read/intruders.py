@@ -16,7 +16,7 @@ from agent.read.header import cell_kind, second_header
 
 _TOTAL = re.compile(
     r"\W*(?:(?:grand|sub|report|overall|net)[- ]?)?(?:totals?|totale|totaal|totaux|sum|summe|summa|somme|suma|gesamt"
-    r"|gesamtsumme|zwischensumme|razem|итого|合计|合計)(?:\W*|(?P<more>\W.*))",
+    r"|gesamtsumme|zwischensumme|razem|итого|合计|合計)(?:\W*|(?P<more>\W.*))|(?P<all>(?:all|overall)\b.*)",
     re.IGNORECASE,
 )
 _TRAILER = re.compile(
@@ -77,11 +77,19 @@ def _repeated_headers(batch: TextBatch) -> list[int]:
     if at is None:
         return []
     # The second column serves best, since a file that was joined on may bring its byte order mark before the first.
-    data = parts(batch.columns[at])[1]
-    if not len(data) or data.max() < max(names[at].encode()):
+    offsets, data = parts(batch.columns[at])
+    name = names[at].upper().encode()
+    if not len(data) or data.max() < max(name):
         return []
-    rows = np.flatnonzero(true_in(pc.equal(batch.columns[at], names[at]))).tolist()
-    return [row for row in rows if [cell.strip('\ufeff" ') for cell in batch.row(row)] == [n.strip('"') for n in names]]
+    rows = np.flatnonzero(offsets[1:] - offsets[:-1] == len(names[at].encode()))
+    rows = rows[data[offsets[rows]] | 32 == names[at].encode()[0] | 32] if name.isascii() else rows
+    rows = (
+        rows[true_in(pc.starts_with(batch.columns[at].take(rows), names[at], ignore_case=True))] if len(rows) else rows
+    )
+    wanted = [name.strip('"').lower() for name in names]
+    if len(names) == 1:
+        return [row for row in rows.tolist() if batch.row(row) == list(names)]
+    return [row for row in rows.tolist() if [cell.strip('\ufeff" ').lower() for cell in batch.row(row)] == wanted]
 
 
 def _subtotals(batch: TextBatch) -> dict[int, str]:
@@ -119,10 +127,16 @@ def _refuse_second_table(batch: TextBatch, after_blanks: np.ndarray) -> None:
             cell and all(cell_kind(other[at].strip()) not in ("word", None) for other in above)
             for at, cell in enumerate(cells)
         )
-        if any(over_values) or set(keys) & set(names) - {""}:
+        has_headers_case = any(
+            case("".join(cells))
+            and case("".join(batch.layout.names))
+            and not any(case("".join(other)) for other in above)
+            for case in (str.islower, str.isupper)
+        )
+        if any(over_values) or (has_headers_case and len(above) > 1) or set(keys) & set(names) - {""}:
             raise FileError(
                 f"line {batch.lines[row]} starts a second table: {quoted(batch.raw(row))}. Have each table sent in its "
-                "own file, or set format.skip_footer to the lines to leave off the end (0 if these are rows)"
+                "own file, or leave lines out with format.skip or format.skip_footer (0 if these are rows)"
             )
 
 
@@ -170,6 +184,8 @@ def _is_footer(batch: TextBatch, row: int, rows_above: int) -> bool:
     adds_up = any(len(others) > 1 and amount and abs(sum(others) - amount) < 0.005 for amount, others in amounts)
     is_whole = row == rows_above and not first
     if total := _TOTAL.fullmatch(label):
+        if total["all"]:
+            return adds_up
         if total["more"]:  # "Total Wine" or "Total for March"
             return adds_up or (has_gaps and is_bare)
         could_be_sum = any(not others or amount >= max(others) or min(others) < 0 for amount, others in amounts)

@@ -44,6 +44,8 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
     is_usual = layout.delimiter and layout.quote == (format.quote or '"') and layout.escape == (format.escape or "")
     if layout.skip or layout.spare or not is_sure or not is_usual or not all(text.startswith(header) for text in texts):
         return None
+    if any(text.startswith((b"--", b"=="), start) for text in texts):
+        return None
     data = b"".join(memoryview(text)[start:] for text in texts)
     if b"\x1a" in data or (format.escape is None and b"\\" in data and b'\\"' in data):
         return None

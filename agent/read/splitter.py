@@ -27,7 +27,8 @@ class Splitter:
         inside = b"((?:%b[^%b%b]++|%b%b)*+)" % (escaped, q, e, q, q) if quote else b"()"
         letter = rb"(?!%b)[^\r\n]" % d
         # `"Deluxe" hinge` opens with a quote that encloses nothing special, so it is text as it stands.
-        literal = b"%b(?:(?!%b)%b)*+%b(?:(?!%b)%b)++|" % (opening, q, letter, q, q, letter) if quote else b""
+        harmless = b"(?:(?![%b%b])%b)" % (q, e, letter)
+        literal = b"%b%b*+%b%b++|" % (opening, harmless, q, harmless) if quote else b""
         bare = b"(%b(?!%b)(?:%b%b)*+)" % (literal, opening, escaped, letter)
         self._field = re.compile(rb"(?:%b%b%b%b|%b)(?:(%b)|\r\n?|\n|\Z)" % (opening, inside, q, pad, bare, d), re.S)
         self._unclosed = re.compile(rb"%b%b\Z" % (opening, inside), re.S)

@@ -27,6 +27,9 @@ CLEAN = "part,stock,bin\n" + BODY
         "\n\n" + CLEAN + "\n  \n,,\n",
         CLEAN.replace("nut", ",,\n\nnut"),
         "Stock list\n" + CLEAN,
+        "HDR,20270104,ACME\n" + CLEAN,
+        "part,stock,bin\n----,-----,---\n" + BODY,
+        CLEAN.replace("nut", "Part,STOCK,Bin\nnut"),
         "Stock list,,\n,,\n" + CLEAN,
         "Stock; by bin, weekly\nPrinted: 4 January\n\n" + CLEAN,
         "Site:,Leeds,UK\n" + CLEAN,
@@ -114,6 +117,7 @@ def test_a_row_of_units_is_a_reject_and_does_not_make_text_of_the_columns():
         "Grand total,25,all",
         "TRAILER,3,",
         "T,3,",
+        "All parts,25,",
         "End of report,,",
         "\nsite,staff,x\nA,1,y",
     ],
@@ -127,6 +131,25 @@ def test_a_footer_is_never_loaded_unnoticed(last):
 @pytest.mark.parametrize("last", ["Total,7,depot", "Total Wine,70,left", "end,3,left", "trailer,9,yard", ",8,left"])
 def test_an_honest_last_row_loads(last):
     assert len(read(f"{CLEAN}{last}\n").rows) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name\n1,a\n2,b\n\ncode,qty\nx,1\n",
+        "name,qty\na,1\nb,2\n\ncode,day,qty\nx,2027-01-04,1\ny,2027-01-05,2\n",
+        "name,city\nAnn,Paris\nBob,Oslo\n\npart,colour\nbolt,red\n",
+    ],
+)
+def test_neither_of_two_tables_is_lost_or_merged_unnoticed(text):
+    try:
+        assert [reject.line for reject in read(text).rejects] == [5, 6, 7]
+    except FileError as error:
+        assert "line 5 starts a second table" in str(error)
+
+
+def test_a_comma_in_a_column_of_whole_numbers_is_a_field_too_many():
+    assert [reject.line for reject in read("id\n1\n2\n3,4\n").rejects] == [4]
 
 
 def test_a_subtotal_is_a_reject():
