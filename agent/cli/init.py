@@ -1,7 +1,9 @@
 """`agent init`."""
 
+import io
 import os
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +30,7 @@ def init(
     """
     from agent.config.file import find_config
     from agent.operations.drafting import as_toml
-    from agent.operations.init import propose, write_new
+    from agent.operations.init import names_in, propose, write_new
 
     in_use = find_config(config)
     path = config or Path(os.environ.get("AGENT_CONFIG") or "agent.toml")
@@ -37,9 +39,11 @@ def init(
             f"{path} exists, and is left as it is. To add these jobs to it, run with --print; for a config of their "
             "own, pass --config NEW.toml."
         )
-    proposal = propose(folder)
+    proposal = propose(folder, names_in(in_use) if in_use and only_print else ())
     if only_print:
-        typer.echo(("\n" + as_toml(proposal, in_use or path, with_defaults=False)).encode(), nl=False)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # TOML's, whatever the locale
+        print("\n" + as_toml(proposal, in_use or path, with_defaults=False), end="")
     else:
         write_new(path, as_toml(proposal, path))
 

@@ -1,8 +1,9 @@
 """`agent init`: from a folder of samples to jobs that load them."""
 
 import os
+import tomllib
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations
@@ -12,6 +13,7 @@ from typing import TypeVar
 from agent.model.columns import column_name
 from agent.model.errors import ConfigError
 from agent.model.patterns import Pattern, Selector
+from agent.model.sql import table_identity
 from agent.operations.families import Naming, find_naming, label, literal, shape, split_ending
 from agent.operations.samples import CHECK, Findings, Samples, Setting
 from agent.watch.scan import Folder
@@ -56,7 +58,8 @@ class Proposal:
     left_out: list[str] = field(default_factory=list)  # a sentence for each family that gets no job
 
 
-def propose(folder: Path) -> Proposal:
+def propose(folder: Path, taken: Collection[str] = ()) -> Proposal:
+    """No job or table gets a name that is `taken`."""
     names, proposal = _list(folder), Proposal(folder)
     tables = [name for name in names if not name.lower().endswith(_NOT_TABLES)]
     for files, naming in _families(folder, tables):
@@ -70,7 +73,8 @@ def propose(folder: Path) -> Proposal:
                 proposal.left_out.append(reason)
                 continue
             words = "_".join(filter(None, [label(files) or column_name(folder.name), column_name(sheet)]))
-            proposal.drafts.append(Draft(_free_name(words, proposal), files, naming, findings))
+            name = _free_name(words, {*taken, *(draft.name for draft in proposal.drafts)})
+            proposal.drafts.append(Draft(name, files, naming, findings))
             _add_arrival_settings(proposal.drafts[-1], names)
     if not proposal.drafts:
         raise ConfigError(
@@ -78,6 +82,15 @@ def propose(folder: Path) -> Proposal:
         )
     _keep_apart(proposal.drafts, tables)
     return proposal
+
+
+def names_in(config: Path) -> set[str]:
+    """The jobs and tables of a config. Its secrets need not be at hand, so it is not loaded in full."""
+    try:
+        jobs = tomllib.loads(config.read_text(encoding="utf-8-sig"))["jobs"]
+        return {*jobs, *(table_identity(job["table"]) for job in jobs.values() if "table" in job)}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return set()  # `agent check` says what is wrong with it
 
 
 def write_new(path: Path, text: str) -> None:
@@ -111,7 +124,7 @@ def _families(folder: Path, names: Sequence[str]) -> Iterator[tuple[list[str], N
     for files in _grouped(names, shape):
         known = [headers(name) for name in files] if 1 < len(files) <= _SAMPLES else []
         are_unlike = known and all(known) and not any(_alike(*pair) for pair in combinations(known, 2))
-        if are_unlike and not find_naming(files).is_dated:  # table1.csv and table2.csv
+        if are_unlike and not find_naming(files).is_dated:  # export1.csv and export2.csv
             yield from (([name], Naming(literal(name))) for name in files)
         else:
             shapes.append(files)
@@ -143,11 +156,10 @@ def _why_no_table(name: str, sheet: str, findings: Findings) -> str | None:
     return None
 
 
-def _free_name(words: str, proposal: Proposal) -> str:
+def _free_name(words: str, taken: Collection[str]) -> str:
     """For the job and its table. Short enough for any database, and never one of the ledger's or SQLite's own."""
     name = words.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").rstrip("_") or "files"
     name = f"data_{name}" if name.startswith(("file_import", "sqlite_")) or name[0].isdigit() else name
-    taken = {draft.name for draft in proposal.drafts}
     return next(one for one in (name, *(f"{name}_{n + 2}" for n in range(len(taken)))) if one not in taken)
 
 

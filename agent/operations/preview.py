@@ -13,6 +13,7 @@ from agent.load.attempt import describe_failure
 from agent.load.delivery import target_for
 from agent.load.rejects import TooManyRejects
 from agent.model.batches import Target
+from agent.model.calendar import Calendar
 from agent.model.columns import IMPORT_ID
 from agent.model.errors import ConfigError, FileChanged, FileError
 from agent.operations.context import Context, Located
@@ -37,10 +38,12 @@ async def find_subject(context: Context, file: str, is_job_named: bool) -> Subje
     job, notes = located.job, []
     if located.path is None:
         raise ConfigError(f"{located.name} is no longer in {job.folder}. `agent explain` tells what became of it.")
-    if located.history or located.path == str(job.folder / located.name):
+    file_date = job.selector.pattern.read(located.name).date
+    is_the_jobs = located.history or located.path == str(job.folder / located.name)
+    if is_the_jobs and await context.databases.of(job).has_ledger():
         state, message = await explain(context, located)
         notes += [message] if state not in ("ready", "waiting", "failed") else []
-    elif reason := job.selector.why_not(located.name):
+    elif reason := job.selector.why_not(located.name) or Calendar(job.timezone, job.dates).why_outside(file_date):
         notes.append(f"The job would not take it: {reason}.")
     target = new_table()
     if job.table:

@@ -22,7 +22,7 @@ _ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "cp1250", "cp1251", 
 _NULL_WORDS = re.compile(r'"(null|#?n/a|\\+N)" ', re.IGNORECASE)  # not "NA", which is also Namibia
 _UNSURE = re.compile(r'line \d+, (?P<column>.+?): (?P<mark>the mark in )?"(?P<value>.+?)" could ')
 _FOOTER = re.compile(r"trailer: (?P<row>.*)\. Set format\.skip_footer = (?P<lines>\d+)", re.DOTALL)
-_SHEETS = re.compile(r"several sheets \((.*)\)\. Set", re.DOTALL)
+_SHEETS = re.compile(r"several sheets[a-z ]*\((.*)\)\. Set", re.DOTALL)
 
 
 class Setting(NamedTuple):
@@ -144,7 +144,7 @@ class Samples:
         path = self._folder / name
         source = Source(name, path.stat().st_size, lambda: path.open("rb"))
         with closing(members(source, Format())) as found:
-            matches = from_bytes(next(found).read(_WHOLE_BYTES), cp_isolation=_ENCODINGS)
+            matches = from_bytes(next(found).read(_WHOLE_BYTES), threshold=0.5, cp_isolation=_ENCODINGS)
         # A few accents read as cleanly in several encodings, and of those cp1252 is by far the likeliest.
         ranked = sorted(matches, key=lambda match: (match.chaos, "cp1252" not in match.could_be_from_charset))[:4]
         readings = {
