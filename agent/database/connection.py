@@ -93,6 +93,15 @@ class Connection:
             finally:
                 finished.set()
 
+    def showing_life(self, payloads: AsyncIterator[T]) -> AsyncIterator[T]:
+        """The same payloads. Where the connection idles between them, each is awaited as in `meanwhile`."""
+
+        async def each() -> AsyncIterator[T]:
+            while (payload := await self.meanwhile(lambda: anext(payloads, None))) is not None:
+                yield payload
+
+        return each() if self.driver.idles_between_batches else payloads
+
     async def _run(self, statement: Statement, slow: bool) -> Result:
         parameters: list[Any] = []
         if not isinstance(statement, str):

@@ -55,21 +55,24 @@ class Delivery:
         self._habits = self._old_habits = await self._ledger.note(HABITS, self._scope.job_key) or {}
         must_fill = job.mode == "replace" and self._table.shape is not None and not may_empty
         if job.mode == "append" and len(loads) > 1 and self._table.shape:
-            await self._take_out(loads)
+            swapped, _ = await self._take_out(loads)
             if not await self._write_together(loads, entries):
                 for load, entry in zip(loads, entries, strict=True):
                     await self._write(load.file, entry, await self._plan(load.file))
+            await self._ledger.update(swapped, status=Status.REPLACED)
             return
         # The table is made before `before_sql` runs, which may well name it.
         reading = await self._plan(loads[0].file)
         await self._run_sql("before_sql", loads, entries)
-        kept = await self._take_out(loads)
+        swapped, kept = await self._take_out(loads)
         for load, entry in zip(loads, entries, strict=True):
             await self._write(load.file, entry, reading if load is loads[0] else await self._plan(load.file))
         if must_fill and not any(entry.record_count for entry in [*entries, *kept]):
             self._tactics.would_empty = True
             raise Again
         await self._run_sql("after_sql", loads, entries)
+        # Last, because on SQL Server a changed ledger row holds up other jobs' reads until the commit.
+        await self._ledger.update(swapped, status=Status.REPLACED)
 
     async def remember_habits(self, last: Arrival) -> None:
         if is_plain_text(last.name, self._job.format):
@@ -77,8 +80,8 @@ class Delivery:
         if self._habits != self._old_habits:
             await self._ledger.write_notes(HABITS, {self._scope.job_key: self._habits})
 
-    async def _take_out(self, loads: Sequence[Outcome]) -> list[Entry]:
-        """Deletes the rows that these files replace. Gives the earlier parts of the same delivery that stay."""
+    async def _take_out(self, loads: Sequence[Outcome]) -> tuple[list[Entry], list[Entry]]:
+        """Deletes the rows that these files replace. Gives their entries, and the delivery's parts that stay."""
         swapped = [entry for load in loads if load.decision for entry in load.decision.swaps]
         present = await self._ledger.with_status(self._scope, IN_TABLE) if self._job.mode == "replace" else []
         date = loads[0].file.facts.date
@@ -91,8 +94,7 @@ class Delivery:
                 await self._table.delete_imports(with_rows)
         except Refused as refusal:
             raise FileError(f"the database refused to delete the rows that it replaces: {refusal}.") from None
-        await self._ledger.update(swapped, status=Status.REPLACED)
-        return [entry for entry in present if entry.id not in {gone.id for gone in swapped}]
+        return swapped, [entry for entry in present if entry.id not in {gone.id for gone in swapped}]
 
     async def _plan(self, file: Arrival) -> Reading:
         self.current, survey = file, file in self._tactics.survey

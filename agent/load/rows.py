@@ -39,6 +39,7 @@ class RowWriter:
         return self._stage.encode(batch) if self._stage else self._connection.driver.encode(batch, self._columns)
 
     async def send(self, payloads: AsyncIterator[Any]) -> None:
+        payloads = self._connection.showing_life(payloads)
         if self._stage:
             await self._stage.fill(payloads)
         else:

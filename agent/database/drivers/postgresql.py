@@ -22,6 +22,8 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
 class PostgreSQLDriver:
+    idles_between_batches = False
+
     def __init__(self, connection: asyncpg.Connection, name: str) -> None:
         self._connection = connection
         self.name = name

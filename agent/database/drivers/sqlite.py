@@ -30,6 +30,8 @@ _WHOLE_RESULT = 1_000_000
 
 
 class SQLiteDriver:
+    idles_between_batches = True
+
     def __init__(self, path: str, lock_timeout: float) -> None:
         self.name = f"SQLite file {path}"
         self._lock_timeout = lock_timeout

@@ -55,7 +55,7 @@ ORDER BY c.key_ordinal""")
 _LOCK = """
 DECLARE @answer int;
 SELECT @answer = COUNT(*) FROM sys.databases WHERE database_id = 0;
-EXEC @answer = sp_getapplock @Resource = {}, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = 0;
+EXEC @answer = sp_getapplock @Resource = {}, @LockMode = 'Exclusive', @LockOwner = 'Transaction', @LockTimeout = 1;
 SELECT @answer"""
 
 

@@ -35,6 +35,8 @@ class Habits:
 
 
 class OdbcDriver:
+    idles_between_batches = True
+
     def __init__(self, session: Session, habits: Habits, quote: Callable[[str], str]) -> None:
         self.name = session.source.name
         self.session = session
