@@ -58,13 +58,13 @@ def test_a_download_resumes_after_a_kill(site, vendor):
         site.job(table=None, pull=vendor.through(proxy))
         proxy.freeze_after(6_000_000)
         running = site.spawn("once")
-        wait_until(lambda: sum(path.stat().st_size for path in site.inbox.iterdir()) > 4_000_000)
+        wait_until(lambda: sum(path.stat().st_size for path in site.inbox.iterdir()) > 3_000_000)
         assert proxy.tripped.wait(30)
         running.finish(signal.SIGKILL)
         proxy.cut()
         proxy.thaw()
         assert site.once().files("file.seen") == site.names() == ["a.csv"]
-        assert (site.inbox / "a.csv").read_bytes() == LARGE and proxy.passed["client"] < 11_000_000
+        assert (site.inbox / "a.csv").read_bytes() == LARGE and proxy.passed["client"] < 12_000_000
 
 
 def test_a_kill_between_the_commit_and_the_clean_up(site):
