@@ -1,6 +1,6 @@
 """A driver and a flavor together: SQLAlchemy statements in, rows out."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import anyio
