@@ -57,6 +57,15 @@ class JobRow:
     run: Work = field(default_factory=Work)
     day: Tally = field(default_factory=Tally)
     day_ends: float = 0
+    last_trouble: Event | None = None  # a file that failed or is held
+    stages: dict[str, str] = field(default_factory=dict)  # of its files in flight
+
+    @property
+    def activity(self) -> str:
+        """Its state, corrected by what its files are doing right now."""
+        if self.stages and self.state not in ("error", "late"):
+            return "loading" if set(self.stages.values()) - {"pulling"} else "pulling"
+        return self.state
 
     def today(self, now: float) -> Tally:
         if now >= self.day_ends:
@@ -101,7 +110,8 @@ class Board:
         if name == "file.progress":
             self._advance(place, event)
         elif name == "file.finished":
-            self.flights.pop(place, None)
+            if self.flights.pop(place, None) and place[0] in self.jobs:
+                self.jobs[place[0]].stages.pop(place[1], None)
         elif name == "agent.started":
             for job in event.facts.get("jobs", ()):
                 self._job(job)
@@ -137,12 +147,16 @@ class Board:
             if event.name in ("file.loaded", "file.seen"):
                 job.last_file = event.file or ""
                 job.today(event.time).add(event)
-                self.problems.pop((job.name, job.last_file), None)
+                if self.problems.pop((job.name, job.last_file), None) is job.last_trouble:
+                    job.last_trouble = None
+            elif event.name in ("file.failed", "file.held"):
+                job.last_trouble = event
 
     def _advance(self, place: tuple[str, str], event: Event) -> None:
         facts, flight = event.facts, self.flights.get(place)
         if flight is None or flight.stage != facts["stage"]:
             flight = self.flights[place] = Flight(*place, facts["stage"], rows=flight.rows if flight else 0)
+            self._job(flight.job).stages[flight.file] = flight.stage
         flight.done, flight.size = facts.get("done") or 0, facts.get("size") or 0
         flight.rows = facts.get("rows") or flight.rows
         if not flight.marks or event.time - flight.marks[-1][0] >= 1:

@@ -71,7 +71,6 @@ class LiveConsole:
         with self._screen_lock, suppress(OSError):
             self._shown, self._has_news = [], True
             self._console.set_alt_screen(taken)
-            self._console.show_cursor(not taken)
 
     if sys.platform != "win32":
 
@@ -105,7 +104,10 @@ class LiveConsole:
                     changes += [Control.move_to(0, row).segment, *self._segments(line), erase_rest]
             self._shown = lines
             if changes:
-                self._console.print(Segments([*changes, Control.home().segment]), end="", crop=False)
+                # The cursor is hidden only while it moves, so that not even a kill leaves the shell without one.
+                hide, show = Control.show_cursor(False).segment, Control.show_cursor(True).segment
+                corner = Control.move_to(self._console.width - 1, 0).segment
+                self._console.print(Segments([hide, *changes, corner, show]), end="", crop=False)
 
     def _print(self, line: Line) -> None:
         with suppress(OSError):  # the terminal may be gone

@@ -71,7 +71,7 @@ def _title(board: Board, width: int, now: float) -> Line:
 
 
 def _urgency(job: JobRow) -> int:
-    return min(_URGENCY.get(job.state, _CALM), _TROUBLED if job.troubled else _CALM)
+    return min(_URGENCY.get(job.activity, _CALM), _TROUBLED if job.troubled else _CALM)
 
 
 def _jobs(board: Board, room: int, names: int, width: int, now: float) -> list[Line]:
@@ -95,7 +95,7 @@ def _job(job: JobRow, names: int, folders: int, width: int, now: float) -> Line:
     day = job.today(now)
     line = [(_fit(job.name, names) + " ", "bold")]
     line += [(_fit(job.folder, folders, keep_end=True) + " ", "dim")] if folders else []
-    line.append((job.state.ljust(8), _STYLES.get(job.state, "dim")))
+    line.append((job.activity.ljust(8), _STYLES.get(job.activity, "dim")))
     for number, size, look in ((job.queued, 5, ""), (day.files, 6, ""), (day.rows, 7, ""), (day.rejects, 7, "yellow")):
         line.append((_short(number, size - 1).rjust(size), look if number else "dim"))
     line.append((f" {_next(job, now):<9} ", "dim"))
@@ -104,17 +104,18 @@ def _job(job: JobRow, names: int, folders: int, width: int, now: float) -> Line:
 
 def _reason(job: JobRow, width: int) -> list[Line]:
     line = [(f"{count(job.troubled, 'file')} failed or held. ", "red")] if job.troubled else []
-    if job.reason and job.state in ("waiting", "late", "error"):
+    if job.reason and job.activity in ("waiting", "late", "error"):
         line.append((_fit(job.reason, width - 2 - _length(line)), _STYLES[job.state].removeprefix("bold ")))
     elif line:
-        line.append(("`agent status` says why.", "dim"))
+        cause = story(job.last_trouble) if job.last_trouble else "`agent status` says why."
+        line.append((_fit(cause, width - 2 - _length(line)), "dim"))
     return [[("  ", ""), *line]] if line else []
 
 
 def _next(job: JobRow, now: float) -> str:
     if job.deadline and job.deadline - now < 86400:
         return time.strftime("by %H:%M", time.localtime(job.deadline))
-    if job.next_poll and job.state not in ("loading", "pulling"):
+    if job.next_poll and job.activity not in ("loading", "pulling"):
         return f"in {format_duration(math.ceil(max(job.next_poll - now, 0)))}"
     return ""
 

@@ -76,7 +76,9 @@ def test_a_file_in_flight_shows_its_progress_until_it_is_finished():
         board.take(Event("file.progress", "", "job_0", "a.csv", facts, time=100 + second))
     flight = next(line for line in screen(board, now=102) if "a.csv" in line).split()
     assert flight[2:3] + flight[4:] == ["loading", "25%", "2,000", "rows", "1.0", "MB/s", "6s"]
+    assert row_of(screen(board), "job_0")[1] == "loading"
     events.emit("file.finished", "", "job_0", "a.csv")
+    assert row_of(screen(board), "job_0")[1] == "idle"
     assert "IN FLIGHT" not in screen(board)
 
 
@@ -104,7 +106,7 @@ def test_the_summary_gives_every_standing_failure_in_full():
         events.emit("file.loaded", "", "orders", "mended.csv", rows=1200)
         for _ in range(5000):
             events.emit("file.skipped", "", "orders", "copy.csv")
-    summary = output.getvalue().rpartition("\x1b[?1049l\x1b[?25h")[2]
+    summary = output.getvalue().rpartition("\x1b[?1049l")[2]
     assert f"orders: bad.csv: {cause}\n" in summary
     assert "since corrected" not in summary
     assert "1 problem: 1 file loaded, 1,200 rows, 5,000 skipped, 2 failed." in summary
@@ -114,7 +116,7 @@ def test_the_terminal_is_handed_back_after_a_crash():
     output = io.StringIO()
     with pytest.raises(KeyError), LiveConsole(Console(file=output, force_terminal=True, _environ={})):
         raise KeyError
-    assert output.getvalue().endswith("\x1b[?1049l\x1b[?25h")
+    assert output.getvalue().endswith("\x1b[?1049l")
 
 
 def test_a_terminal_without_unicode_gets_ascii():
