@@ -64,14 +64,12 @@ class DateSpelling:
 @lru_cache(maxsize=4096)
 def spelling_of(shape: str, format: str | None) -> DateSpelling | None:
     """A value that is not in the given format may still be in one of the usual spellings."""
-    if "9" not in shape:
+    if "9" not in shape or re.search(r"(?!9)\d", shape):  # digits of another script
         return None
     for pattern in (_translated(format), *_USUAL) if format else _USUAL:
         if found := re.fullmatch(rf"\s*(?:{pattern})\s*", shape, re.IGNORECASE):
             named = {name: text.lower() for name, text in found.groupdict().items() if text}
             digits = {name: digit_positions(found, name) for name in _FIELDS.split() if name in named}
-            if not all(digits.values()):
-                return None  # digits of another script
             sign = None if "zone" not in named else -1 if named.get("sign") == "-" else 1
             return DateSpelling(
                 digits, _MONTHS.get(named.get("name", "")), named.get("half"), sign, pattern not in _USUAL

@@ -16,7 +16,7 @@ from agent.model.text import count
 from agent.model.text_batch import Layout, TextBatch
 from agent.read.blocks import BLOCK, MAX_CELLS, MAX_ROW, Blocks, line_ends
 from agent.read.dialect import find_layout
-from agent.read.framing import Frames, frame_by_lines, frame_by_pairs, swallowing_row
+from agent.read.framing import Frames, frame_by_lines, frame_by_pairs, regular_text, swallowing_row
 from agent.read.header import Expected
 from agent.read.splitter import Splitter, Unclosed, splitter
 
@@ -48,6 +48,8 @@ def read_delimited(blocks: Blocks, format: Format, expected: Expected) -> Iterat
         yield batch
         if blocks.ended:
             return
+        if len(batch) * len(layout.names) > MAX_CELLS:  # padded rows take far more room than their text
+            blocks.size = max(blocks.size // 2, BLOCK >> 4)
         blocks.hand_back(rest)
         data = blocks.next()
 
@@ -133,17 +135,18 @@ class Parser:
     def _parse_plain(self, data: bytes, frames: Frames, split: Splitter) -> tuple[list[pa.Array], Any, list[int]]:
         """The columns that Arrow finds, the rows that are in them, and the rows with another number of fields."""
         rows = np.arange(len(frames.bounds) - 1)
-        plain = pa.py_buffer(data)[: int(frames.bounds[-1])]
+        codes, bounds = regular_text(data, frames, split.delimiter, self._width * (self._format.short_rows == "pad"))
+        plain = pa.py_buffer(codes)
         skipped = list(frames.odd)
         if len(rows) * self._width > MAX_CELLS:
-            skipped += np.flatnonzero(np.isin(np.frombuffer(data, np.uint8)[frames.bounds[:-1]], (10, 13))).tolist()
+            skipped += np.flatnonzero(np.isin(codes[bounds[:-1]], (10, 13))).tolist()
         if skipped:
             rows = np.delete(rows, skipped)
         if not len(rows):
             return [pa.array([], pa.string())] * self._width, rows, []
         if skipped:
             # Each row ends in one LF, or a CR and a later blank line's LF would join as one break.
-            texts = pc.ascii_rtrim(from_parts(frames.bounds, data).take(rows), "\r\n")
+            texts = pc.ascii_rtrim(from_parts(bounds, codes).take(rows), "\r\n")
             plain = pa.py_buffer(parts(pc.binary_join_element_wise(texts, "", "\n"))[1])
         uneven: list[int] = []
 

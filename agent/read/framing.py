@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow.compute as pc
 
-from agent.model.strings import Numbers, from_parts, true_in
+from agent.model.strings import Bytes, Numbers, from_parts, true_in
+from agent.read.blocks import MAX_CELLS
 from agent.read.splitter import Splitter, Unclosed
 
 
@@ -18,6 +19,8 @@ class Frames:
     bounds: Numbers  # where each row starts, and then where the last one ends
     lines: Numbers  # the same, in lines from the block's start
     odd: dict[int, list[bytes] | None] = field(default_factory=dict)  # rows that are not for Arrow; None if broken
+    quotes: Numbers | None = None  # where they are, if they all pair up
+    spaces: Numbers = field(default_factory=lambda: np.empty(0, np.int64))  # between a delimiter and a quote
 
 
 def frame_by_pairs(data: bytes, ends: Numbers, split: Splitter) -> Frames | None:
@@ -26,16 +29,42 @@ def frame_by_pairs(data: bytes, ends: Numbers, split: Splitter) -> Frames | None
         return None
     bounds, lines = np.concatenate(([0], ends)), np.arange(len(ends) + 1)
     if not split.quote or split.quote not in data:
-        return Frames(bounds, lines)
+        return Frames(bounds, lines, quotes=np.empty(0, np.int64))
     codes = np.frombuffer(data, np.uint8)
     quotes = np.flatnonzero(codes == split.quote[0])
     borders = np.zeros(256, np.bool_)
     borders[list(split.delimiter + split.quote + b"\r\n")] = True
     # Before a quote at the very start, -1 wraps round to the block's last line break.
-    if not (borders.take(codes.take(quotes[::2] - 1)).all() and borders.take(codes.take(quotes[1::2] + 1)).all()):
+    before = quotes[::2] - 1
+    spaces = before[~borders.take(codes.take(before))]
+    is_spaced = (codes.take(spaces) == ord(" ")).all() and (codes.take(spaces - 1) == split.delimiter[0]).all()
+    if not is_spaced or not borders.take(codes.take(quotes[1::2] + 1)).all():
         return None
     outside = np.searchsorted(quotes, bounds) & 1 == 0
-    return Frames(bounds, lines) if outside.all() else Frames(bounds[outside], lines[outside])
+    if not outside.all():
+        bounds, lines = bounds[outside], lines[outside]
+    return Frames(bounds, lines, quotes=quotes, spaces=spaces[spaces < bounds[-1]])
+
+
+def regular_text(data: bytes, frames: Frames, delimiter: bytes, pad_to: int) -> tuple[Bytes, Numbers]:
+    """The rows and their bounds, with no space before an opening quote, and with at least so many fields."""
+    codes, bounds = np.frombuffer(data, np.uint8, frames.bounds[-1]), frames.bounds
+    if frames.quotes is None:
+        return codes, bounds
+    spaces = frames.spaces
+    if pad_to and len(codes):
+        marks = np.flatnonzero(codes == delimiter[0])
+        marks = marks[np.searchsorted(frames.quotes, marks) & 1 == 0]
+        missing = np.maximum(pad_to - 1 - np.diff(np.searchsorted(marks, bounds)), 0)
+        missing[np.isin(codes[bounds[:-1]], (10, 13))] = 0
+        breaks = bounds[1:] - 1 - ((codes[bounds[1:] - 1] == 10) & (codes[bounds[1:] - 2] == 13))
+        added = np.concatenate(([0], missing.cumsum()))
+        if added[-1] <= 2 * MAX_CELLS:
+            codes = np.insert(codes, np.repeat(breaks, missing), delimiter[0])
+            spaces, bounds = spaces + added[np.searchsorted(bounds, spaces) - 1], bounds + added
+    if len(spaces):
+        codes, bounds = np.delete(codes, spaces), bounds - np.searchsorted(spaces, bounds)
+    return codes, bounds
 
 
 def frame_by_lines(data: bytes, ends: Numbers, split: Splitter, width: int) -> Frames:

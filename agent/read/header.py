@@ -167,6 +167,8 @@ def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
         is_set_apart = not any(rows[index - 1]) and (not below or any(below[0]))
         if len(cells) * 2 <= used or len(row) < width - 1 or (len(cells) == 1 and used > 1):
             continue
+        if any(len(cell) > 1 and NO_VALUE.fullmatch(cell) for cell in cells) or (len(row) == 1 and ": " in row[0]):
+            continue
         if all(len(title) == 1 < width for title in above) and len(row) >= width:
             if _is_caption(row, below):
                 continue
@@ -203,7 +205,8 @@ def _is_title(row: Row, header: Row, below: Sequence[Row], header_stands_out: bo
     if len(header) == 1:
         codes = [bool(re.search(r"\d", other[0])) for other in (header, *below[:12]) if any(other)]
         stands_out = header_stands_out or (len(codes) > 2 and not codes[0] and all(codes[1:]))
-        return is_set_apart + stands_out + (is_marked or reads_as_title) > 1 or (is_marked and row[0][:1] == "#")
+        is_sentence = header_stands_out and row[0].count(" ") > 1
+        return is_set_apart + stands_out + (is_marked or is_sentence) > 1 or (is_marked and row[0][:1] == "#")
     if len(cells) == 1 and row[0]:
         return header_stands_out or is_set_apart or reads_as_title or len(header) > 2
     if len(cells) < sum(map(bool, header)):

@@ -113,6 +113,7 @@ def test_spellings(text, type, style, value):
         ("16777217", ColumnType(Kind.FLOAT, bits=32), None, "rounded"),
         ("2", "boolean", None, "true or false"),
         ("2027-02-29", "date", None, "not a real date"),
+        ("2027-01-1٣", "date", None, "not a date"),
         ("0000-01-01", "date", None, "not a real date"),
         ("04/01/27", "date", DAY_FIRST, "date_format"),
         ("2027-01-04 06:30", "date", None, "time of day"),

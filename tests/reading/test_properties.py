@@ -10,9 +10,10 @@ from decimal import Decimal
 import pytest
 
 from agent.load import reading
+from agent.load.reading import read_together
 from agent.model.errors import FileError
 from agent.read import blocks, delimited
-from tests.support.reading import own_table, read
+from tests.support.reading import job_with, own_table, read, source_of
 
 KINDS = ["integer", "decimal", "date", "timestamp", "boolean", "text", "text"]
 PIECES = ["a", "Zoë", "上海", "😀", " ", ",", ";", "|", "\t", '"', '""', "'", "\\", "#", "\n", "\r\n", "\r", "NA", "~"]
@@ -81,6 +82,9 @@ def test_any_table_in_any_layout_loads_back_equal(seed):
     delimiter, quoting = chance.choice(",;\t|"), chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
     style = chance.choice(["usual", "usual", "spaced", "backslash", "long"])
     table = [list(types), *([spell(value) for value in row] for row in rows)]
+    if is_cut_short := chance.random() < 0.2:
+        format["short_rows"] = "pad"
+        table = [cells[: max(at for at, cell in enumerate(cells) if cell) + 1] for cells in table]
     if style == "usual":
         lines = [write_row(cells, delimiter, quoting) for cells in table]
     else:
@@ -88,7 +92,7 @@ def test_any_table_in_any_layout_loads_back_equal(seed):
         delimiter = {"spaced": delimiter + " ", "long": "~|~"}.get(style, delimiter)
         format |= {"backslash": {"escape": "\\"}, "long": {"delimiter": delimiter}}.get(style, {})
         lines = [delimiter.join(f'"{cell.translate(escapes)}"' for cell in cells) for cells in table]
-    if chance.random() < 0.2:
+    if chance.random() < 0.2 and not is_cut_short:
         lines = [line + delimiter for line in lines]
     if chance.random() < 0.2:
         lines.insert(chance.randrange(2, len(lines)), "")
@@ -163,3 +167,77 @@ def test_a_plan_from_the_start_ends_as_a_survey_does(seed):
         return result.target.table, result.target.habits, result.rows, result.rejects
 
     assert outcome(survey=False) == outcome(survey=True)
+
+
+NOISE = [
+    b'"',
+    b"'",
+    b",",
+    b";",
+    b"\t",
+    b"|",
+    b"\n",
+    b"\r",
+    b"\n\n",
+    b" ",
+    b"\\",
+    b"\0",
+    b"\x1a",
+    b"\xff",
+    b"-",
+    b".",
+    b"e",
+    b"0",
+]
+NOISE += [
+    text.encode() for text in ("Total", "sep=", "9" * 40, "٣", "²", "€", "\xa0", "\ufeff", "\x85", "ſ", "İ", ":", "/")
+]
+SETTINGS = [{}, {}, {"short_rows": "pad"}, {"trim": False}, {"quote": ""}, {"escape": "\\"}, {"skip_footer": 1}]
+SETTINGS += [{"widths": [3, 9, 9]}, {"header": False}, {"decimal": ","}, {"date_format": "%d/%m/%y"}, {"skip": 1}]
+SETTINGS += [{"delimiter": ", "}, {"null_values": ["0"]}, {"trailer": {"count": 1, "total": 2, "total_of": "field_a"}}]
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_damaged_text_loads_or_fails_with_a_message(seed):
+    chance = random.Random(seed)
+    types, rows = make_table(chance)
+    spell, delimiter = make_speller(chance), chance.choice(",;")
+    table = [list(types), *(map(spell, row) for row in rows[: chance.choice([0, 1, 3, 30])])]
+    data = bytearray("".join(write_row(cells, delimiter) + "\n" for cells in table).encode())
+    for _ in range(chance.randrange(1, 9)):
+        at = chance.randrange(len(data) + 1)
+        data[at : at + chance.choice([0, 0, 1, 5])] = chance.choice(NOISE)
+    try:
+        result = read(bytes(data), chance.choice([None, own_table(**types)]), format=chance.choice(SETTINGS))
+    except FileError as error:
+        assert len(str(error)) > 20
+    else:
+        lines = result.lines + [reject.line for reject in result.rejects]
+        assert len(set(lines)) == len(lines) and all(0 < line <= len(data.splitlines()) for line in lines)
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_files_read_together_are_stored_as_each_alone(seed):
+    chance = random.Random(seed)
+    types, rows = make_table(chance)
+    spell, delimiter, target = make_speller(chance), chance.choice(",;"), own_table(**types)
+
+    def file_of(some):
+        return "".join(write_row(cells, delimiter) + "\n" for cells in [types, *(map(spell, row) for row in some)])
+
+    if chance.random() < 0.7:
+        target = read(file_of(rows), target).target
+    files = [file_of(rows[start : start + 3]).encode() for start in (0, 3, 6)]
+    at = chance.randrange(len(files[1]) + 1)
+    files[1] = files[1][:at] + chance.choice([b"", chance.choice(NOISE)]) + files[1][at:]
+    group = read_together([source_of(data) for data in files], job_with(), target, [1, 2, 3])
+    alone, counts = [], []
+    try:
+        for data in files:
+            result = read(data, target)
+            alone, counts, target = alone + result.rows + result.rejects, [*counts, len(result.rows)], result.target
+    except FileError:
+        assert group is None
+    if group:
+        assert [tuple(row.values()) for row in group.data.to_pylist()] == alone
+        assert (group.counts, group.habits) == (counts, target.habits)
