@@ -142,6 +142,9 @@ def _misfits(group: Group, spelling: NumberSpelling, type: ColumnType) -> dict[i
         refuse(
             used.any(axis=1) & (span > type.significant), f"has more than the {type.significant} digits that are kept"
         )
+    if spelling.whole and spelling.whole[-1] - spelling.whole[0] >= len(spelling.whole):
+        reason = "has a thousands mark after a zero. Check format.decimal"  # in €0,123 that mark is for decimals
+        found |= dict.fromkeys(np.flatnonzero(~group.nonzero(spelling.whole[:1])).tolist(), reason)
     return found
 
 

@@ -94,6 +94,7 @@ def test_spellings(text, type, style, value):
         ("12.5", "integer", None, "not a whole number"),
         ("0x1F", "integer", None, "not a number"),
         ("1,23", "integer", None, "decimal mark"),
+        ("€0,123", "integer", None, "format.decimal"),
         ("12 34", "integer", None, "not a number"),
         ("-5-", "integer", None, "not a number"),
         ("5%", "integer", None, "not a number"),
