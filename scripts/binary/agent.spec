@@ -1,4 +1,5 @@
 # What PyInstaller puts in the program's folder. build.py runs it.
+import re
 from pathlib import Path
 
 from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules
@@ -7,9 +8,9 @@ here = Path(SPECPATH)
 root = here.parents[1]
 
 # These find their parts by name at run time, where PyInstaller cannot follow.
-by_name = ["anyio._backends._asyncio", "shellingham.nt", "shellingham.posix"]
-for package in ("asyncpg", "holidays", "tzdata", "rich._unicode_data"):
-    by_name += collect_submodules(package, filter=lambda name: "_testbase" not in name)
+by_name = ["shellingham.nt", "shellingham.posix"]
+for package in ("anyio", "asyncpg", "asyncssh", "holidays", "tzdata", "rich._unicode_data"):
+    by_name += collect_submodules(package, filter=lambda name: not re.search("test|trio", name))
 by_name += [".".join(path.relative_to(root).with_suffix("").parts) for path in root.glob("agent/*/**/[!_]*.py")]
 
 unused = """
@@ -24,10 +25,14 @@ analysis = Analysis(
     pathex=[str(root)],
     hiddenimports=by_name,
     binaries=collect_dynamic_libs("adbc_driver_sqlite"),
-    datas=collect_data_files("tzdata"),  # Windows and slim containers have no time zones
+    datas=[
+        *collect_data_files("tzdata"),  # Windows and slim containers have no time zones
+        *collect_data_files("adbc_driver_sqlite", include_py_files=True, includes=["_static_version.py"]),
+    ],
     hookspath=[str(here / "hooks")],
     runtime_hooks=[str(here / "startup.py")],
     excludes=unused,
+    module_collection_mode={"anyio": "pyz+py"},  # it reads its own source to import lazily
 )
 
 # The system's ODBC drivers need the system's own manager, and a C++ library as new as they are.
