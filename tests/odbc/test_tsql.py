@@ -60,7 +60,7 @@ class Recorder:
         self.statements.append(sql)
         return Result(next((rows for words, rows in self.answers.items() if words in sql), []), 0)
 
-    async def run_many(self, sql, rows, sizes=None):
+    async def run_many(self, sql, rows):
         await self.run(sql, rows[0])
 
     async def use_cursor(self, work):

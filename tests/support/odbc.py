@@ -90,14 +90,18 @@ def odbc_mariadb(mariadb_server):
     return MariaDB(mariadb_server.port, name)
 
 
-@pytest.fixture
-def odbc_postgresql(postgresql):
+def through_odbc(postgresql):
     postgresql.name = "odbc_postgresql"
     postgresql.url = (
         f"odbc:{driver('PostgreSQL Unicode', 'odbc-postgresql')};Server=127.0.0.1;Port={postgresql.server.port};"
         f"Database={postgresql.database};UID=agent"
     )
     return postgresql
+
+
+@pytest.fixture
+def odbc_postgresql(postgresql):
+    return through_odbc(postgresql)
 
 
 @pytest.fixture

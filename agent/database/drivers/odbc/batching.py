@@ -97,7 +97,7 @@ class ParameterArrays:
     ) -> None:
         async for arrays in payloads:
             for rows, sizes in arrays:
-                await session.run_many(_insert(table, names, len(columns)), rows, sizes)
+                await session.run_arrays(_insert(table, names, len(columns)), rows, sizes)
 
 
 class UnnestedColumns:

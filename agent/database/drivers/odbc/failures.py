@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+import pyodbc
+
 from agent.database.drivers.odbc import freetds
 from agent.database.drivers.odbc.source import GET_SQL_SERVER_DRIVER, DataSource, list_drivers
 from agent.database.errors import BadStatement, Refused, by_sqlstate
@@ -57,6 +59,13 @@ def read(error: Exception) -> Failure:
     text = re.sub(r" ?\(-?\d+\)( \(SQL\w+(\(\w+\))?\))?(?=; |$)", "", text)
     text = re.sub(r";\s+(Error while \w+ (the query|parameters)|The statement has been terminated\.)", "", text)
     return Failure(state, int(first[1]) if first else 0, redact(" ".join(text.replace("\0", "").split())))
+
+
+def raise_if_disguised(messages: list[tuple[str, str]] | None) -> None:
+    """MariaDB's driver reports a failed statement as a success if the error's SQLSTATE is that of a warning."""
+    for heading, text in messages or ():
+        if text.startswith("[ma-") and (found := re.fullmatch(r"\[(01\w{3})\] \((\d{4})\)", heading)):
+            raise pyodbc.Error(found[1], f"[{found[1]}] {text} ({found[2]}) (SQLExecute)")
 
 
 def at_connect(failure: Failure, source: DataSource, installed: list[str]) -> AgentError:

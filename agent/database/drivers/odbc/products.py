@@ -1,6 +1,7 @@
 """Connects, asks which database answered, and picks the SQL and the batching that suit it."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import pyodbc
@@ -42,10 +43,15 @@ async def open_product(address: Address) -> tuple[OdbcDriver, Flavor]:
             Habits(RowByRow(), failures.standard, set_up, split_statements, moment_suffix=None),
             Standard(product, quote, transactions == _TRANSACTIONAL_DDL),
         )
+        if isinstance(flavor, sqlite.SQLite):
+            # Only the connection string sets how long this driver waits for a lock. The first mention counts.
+            await session.close()
+            text = f"{source.text};Timeout={address.lock_timeout * 1000:.0f}"
+            session = await Session.open(replace(source, text=text))
         driver = OdbcDriver(session, habits, flavor.quote)
         await driver.prepare()
         if isinstance(flavor, sqlite.SQLite):
-            await driver.script(f"PRAGMA busy_timeout = {address.lock_timeout * 1000:.0f}; PRAGMA foreign_keys = ON")
+            await driver.script("PRAGMA foreign_keys = ON")
             await driver.script("PRAGMA synchronous = FULL")  # by the driver's default, a power cut can undo a commit
             if address.create:
                 await driver.script("PRAGMA journal_mode = WAL")

@@ -25,7 +25,7 @@ from agent.model.errors import AgentError, Unreachable
 T = TypeVar("T")
 InputSizes = Sequence[tuple[int, int, int]]
 _CONNECT_SECONDS = 15
-_CLOSE_SECONDS = 3
+_CLOSE_SECONDS = 2
 
 
 class Session:
@@ -62,11 +62,19 @@ class Session:
             await self._cursor.execute(sql, *([parameters] if parameters else []))
             return await self._on_thread(_drain, self._cursor._impl)
 
-    async def run_many(self, sql: str, rows: Sequence[Row], sizes: InputSizes | None = None) -> None:
-        """With `sizes`, the rows travel as parameter arrays."""
+    async def run_many(self, sql: str, rows: Sequence[Row]) -> None:
+        def each(cursor: pyodbc.Cursor) -> None:
+            # What executemany does, but it would go on after a cancel, and keeps no row's messages.
+            for row in rows:
+                if self._is_usable:
+                    _drain(cursor.execute(sql, row))
+
+        await self.use_cursor(each)
+
+    async def run_arrays(self, sql: str, rows: Sequence[Row], sizes: InputSizes) -> None:
         async with self._guarded():
             cursor = self._cursor._impl  # aioodbc's cursor accepts fast_executemany, and ignores it
-            cursor.fast_executemany = sizes is not None
+            cursor.fast_executemany = True
             cursor.setinputsizes(sizes)
             try:
                 await self._cursor.executemany(sql, rows)
@@ -131,6 +139,7 @@ def _drain(cursor: pyodbc.Cursor) -> Result:
     rows: list[Row] = []
     changed = 0
     while True:
+        failures.raise_if_disguised(cursor.messages)
         if cursor.description:
             rows = [tuple(row) for row in cursor.fetchall()]
         else:

@@ -1,0 +1,83 @@
+"""What is particular to SQL Server. These need AGENT_TEST_MSSQL_URL."""
+
+import anyio
+import pytest
+
+from agent.database.drivers.base import Address
+from agent.database.pool import Database
+from agent.model.columns import Column, ColumnType, Kind
+
+pytestmark = pytest.mark.parametrize("database", ["mssql"], indirect=True)
+STAGES = "sys.tables WHERE name LIKE 'agent[_]stage%'"
+
+
+@pytest.mark.parametrize("copies", [1, 2500], ids=["few", "enough for bulk copy"])
+def test_each_type_keeps_its_exact_value(on_each, copies):
+    values = {
+        "nvarchar(9)": "上海🙂",
+        "varchar(9)": "Zoë €",
+        "decimal(38,4)": "9999999999999999999999999999999999.9999",
+        "decimal(9,2)": "-1234567.89",
+        "money": "922337203685477.5807",
+        "tinyint": "255",
+        "bit": "1",
+        "date": "0001-01-01",
+        "datetime": "2027-02-01 06:30:00.010000",
+        "datetime2": "9999-12-31 23:59:59.123456",
+        "uniqueidentifier": "0F8FAD5B-D9CB-469F-A165-70867728950E",
+        "datetimeoffset": "2027-01-04 06:30:00.123456 -03:30",
+    }
+    names = [f"c{number}" for number in range(len(values))]
+    on_each.database.create("orders", "n identity", *map(" ".join, zip(names, values, strict=True)))
+    on_each.job()
+    on_each.drop("a.csv", "\n".join([",".join(names), *[",".join(values.values())] * copies, ""]))
+    on_each.once()
+    columns = ", ".join([*names[:-1], f"CAST({names[-1]} AS varchar(40))"])
+    *plain, moment = on_each.database.rows(f"orders WHERE n = {copies}", columns)[0]
+    assert [*plain, moment.replace("1234560", "123456")] == list(values.values())
+    assert (on_each.database.count("orders"), on_each.database.count(STAGES)) == (copies, 0)
+
+
+def test_what_a_column_would_change_is_a_bad_row(on_each):
+    on_each.database.create("orders", "narrow varchar(9)", "wide nvarchar(2)", "at datetime")
+    on_each.job(max_rejects=4)
+    good = "2027-01-04 06:30:00"
+    rows = [f"ok,ok,{good}", f"上海,ok,{good}", f"ok,a🙂,{good}", f"ok,ok,{good}.001", "ok,ok,1752-12-31 00:00:00"]
+    on_each.drop("a.csv", "\n".join(["narrow,wide,at", *rows, ""]))
+    on_each.once()
+    assert on_each.database.count("orders") == 1
+    assert on_each.database.column("file_import_reject", "line, column_name") == ["3", "4", "5", "6"]
+
+
+def test_schemas_computed_columns_and_triggers_act_as_for_an_insert(on_each):
+    database = on_each.database
+    database.sql("CREATE SCHEMA sales")
+    database.sql("CREATE TABLE sales.orders (qty int, twice AS qty * 2 PERSISTED)")
+    database.create("audit", "qty int")
+    database.sql(
+        "CREATE TRIGGER sales.check_orders ON sales.orders AFTER INSERT AS BEGIN "
+        "INSERT INTO dbo.audit SELECT qty FROM inserted; "
+        "IF EXISTS (SELECT 1 FROM inserted WHERE qty = 13) THROW 50001, 'thirteen is unlucky', 1; END"
+    )
+    on_each.job(table="sales.orders", ledger_schema="etl")
+    on_each.drop("a.csv", "qty\n1\n2\n")
+    on_each.drop("b.csv", "qty\n3\n13\n4\n")
+    assert "thirteen is unlucky" in on_each.once(expect=1).message("file.failed")
+    assert database.rows("sales.orders") == [("1", "2"), ("2", "4")]
+    assert database.column("audit", "qty") == ["1", "2"]
+    assert database.column("etl.file_import", "status", "id") == ["loaded", "failed"]
+
+
+def test_a_dead_agents_stage_is_swept_and_a_live_ones_is_not(database):
+    database.create("agent_stage_0123456789abcdef", "n int")
+    columns = [Column("n", ColumnType(Kind.INTEGER), declared="bigint")]
+
+    async def stage_side_by_side():
+        pool = Database(Address(database.url), 2)
+        async with pool.writing("a" * 32) as first, pool.writing("b" * 32) as second:
+            made = [await one.connection.flavor.make_stage(one.connection, columns) for one in (first, second)]
+            assert sorted(database.column(STAGES, "name")) == sorted(stage.name for stage in made)
+        await pool.close()
+
+    anyio.run(stage_side_by_side)
+    assert database.count(STAGES) == 0
