@@ -57,6 +57,7 @@ class JobRow:
     run: Work = field(default_factory=Work)
     day: Tally = field(default_factory=Tally)
     day_ends: float = 0
+    recovered_at: float = 0  # from an error, or from being late
     last_trouble: Event | None = None  # a file that failed or is held
     stages: dict[str, str] = field(default_factory=dict)  # of its files in flight
 
@@ -124,12 +125,30 @@ class Board:
         if event.level != "debug" and name not in _ROUTINE:
             self.recent.append(event)
 
+    def standing_problems(self) -> list[Event]:
+        """Outages that have passed are left out, unless the run ends badly and they may be why."""
+        ends_well = self.stopped is not None and not self.stopped.facts.get("exit_code")
+
+        def has_passed(event: Event) -> bool:
+            job = self.jobs.get(event.job or "")
+            is_about_job = event.name.startswith("job.") and not event.file
+            return (
+                job is not None
+                and is_about_job
+                and job.state not in ("error", "late")
+                and event.time <= job.recovered_at
+            )
+
+        return [event for event in self.problems.values() if not (ends_well and has_passed(event))]
+
     def _job(self, name: str) -> JobRow:
         return self.jobs.get(name) or self.jobs.setdefault(name, JobRow(name))
 
     def _update(self, job: JobRow, event: Event) -> None:
         facts = event.facts
         if event.name == "job.state":
+            if job.state in ("error", "late") and facts["state"] not in ("error", "late"):
+                job.recovered_at = event.time
             job.state, job.reason = facts["state"], event.message
             job.folder = str(facts.get("folder") or job.folder)
             job.queued, job.troubled = facts.get("queued") or 0, facts.get("troubled") or 0

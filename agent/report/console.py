@@ -23,11 +23,17 @@ _REPAINT_SECONDS = 10  # mends what typing, or another program's output, did to 
 _ASCII = str.maketrans("━·…", "#.~")
 
 
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit, in the middle of a load."""
+        self.quiet = True
+
+
 class LiveConsole:
     """A listener that owns the terminal while it is entered. Without a terminal it prints a line per event."""
 
     def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console()
+        self._console = console or _Terminal()
         self._is_live = self._console.is_terminal and not self._console.is_dumb_terminal
         self._board = Board()
         self._has_news = True

@@ -18,12 +18,12 @@ def summarize(board: Board) -> Iterator[Line]:
             yield [(printable(job.name), "bold"), (f": {work}", "")]
     if board.problems_dropped:
         yield [(f"{count(board.problems_dropped, 'earlier problem')} left out. `agent history` lists files.", "dim")]
-    for event in board.problems.values():
-        yield event_line(event)
+    problems = board.standing_problems()
+    yield from map(event_line, problems)
     took = format_duration((board.stopped.time if board.stopped else time.time()) - board.started)
     work = _work(board.run) or "no new files"
-    if board.problems:
-        yield [(f"Stopped after {took} with {count(len(board.problems), 'problem')}", "bold red"), (f": {work}.", "")]
+    if problems:
+        yield [(f"Stopped after {took} with {count(len(problems), 'problem')}", "bold red"), (f": {work}.", "")]
     else:
         yield [(f"Stopped after {took}", "bold"), (f": {work}.", "")]
 

@@ -46,7 +46,7 @@ def report_overhead(bench, workspace, rows):
     bench.report("% slower with the console", slower, at_most=3)
 
 
-def bench_console(bench):
+def bench_console_load(bench):
     """5 million rows into PostgreSQL, with the console and without"""
     workspace, rows = bench.workspace(bench.postgresql()), bench.scaled(5_000_000)
     workspace.job()

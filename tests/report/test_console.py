@@ -1,4 +1,5 @@
 import io
+import subprocess
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from agent.report.board import Board
 from agent.report.console import LiveConsole
 from agent.report.frame import compose
 from tests.support.servers import wait_until
+from tests.support.workspace import AGENT
 
 NASTY = "[bold]a\x1b[2J\nb\udcff日本語.csv"
 
@@ -133,3 +135,23 @@ def test_without_a_terminal_it_prints_plain_lines():
         Events(console).emit("file.loaded", "a.csv: 2 rows.", "orders", "a.csv", rows=2)
     assert output.getvalue().splitlines()[0].endswith(" loaded orders: a.csv: 2 rows.")
     assert "\x1b" not in output.getvalue()
+
+
+@pytest.mark.parametrize(("exit_code", "shown"), [(0, ["still down"]), (4, ["was down", "still down"])])
+def test_an_outage_that_passed_is_told_only_if_the_run_ends_badly(exit_code, shown):
+    board, events = board_of(2)
+    for job, message in (("job_0", "was down"), ("job_1", "still down")):
+        events.emit("job.error", message, job)
+        events.emit("job.state", message, job, state="error")
+    events.emit("job.state", "", "job_0", state="idle")
+    events.emit("agent.stopped", exit_code=exit_code)
+    assert [event.message for event in board.standing_problems()] == shown
+
+
+def test_a_reader_that_goes_away_does_not_stop_the_loads(workspace, sqlite):
+    workspace.jobs({name: {"folder": name, "table": name, "settle": wait} for name, wait in (("a", 0), ("b", 0.5))})
+    for name in "ab":
+        workspace.drop("1.csv", "id,n\n1,2\n", name)
+    with subprocess.Popen([*AGENT, "once", "--console"], cwd=workspace.root, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, sqlite.count("a"), sqlite.count("b")) == (0, 1, 1)
