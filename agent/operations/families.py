@@ -56,6 +56,12 @@ def label(names: Sequence[str]) -> str:
     return "_".join(word for word in dict.fromkeys(worded[0]) if all(word in words for words in worded))
 
 
+def differ_by_codes(names: Sequence[str]) -> bool:
+    """As orders_eu and orders_us do, and acme_orders and acme_returns do not."""
+    shared = label(names).split("_")
+    return any(shared) and all(word in shared or len(word) <= 3 for name in names for word in label([name]).split("_"))
+
+
 def find_naming(names: Sequence[str]) -> Naming:
     """The names have one ending."""
     stems, ending = [split_ending(name)[0] for name in names], split_ending(names[0])[1]

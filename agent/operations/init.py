@@ -14,13 +14,13 @@ from agent.model.columns import column_name
 from agent.model.errors import ConfigError
 from agent.model.patterns import Pattern, Selector
 from agent.model.sql import table_identity
-from agent.operations.families import Naming, find_naming, label, literal, shape, split_ending
+from agent.operations.families import Naming, differ_by_codes, find_naming, label, literal, shape, split_ending
 from agent.operations.samples import CHECK, Findings, Samples, Setting
 from agent.watch.scan import Folder
 
 T = TypeVar("T")
 _SAMPLES = 20  # of each family: the first and the last ones
-_UNNAMED_FAMILY = 4  # so many names with nothing in common but their header are one family, not several tables
+_MANY = 4  # so many kinds of name with one header are one family. Two may be customers and products
 _MAX_NAME_BYTES = 50
 _MARKERS = (".done", ".ok", ".ready", ".trg")
 _NOT_TABLES = (
@@ -130,7 +130,7 @@ def _families(folder: Path, names: Sequence[str]) -> Iterator[tuple[list[str], N
             shapes.append(files)
     for kin in _grouped(shapes, lambda files: (split_ending(files[0].lower())[1], headers(files[0]) or files[0])):
         together = [name for files in kin for name in files]
-        for files in [together] if label(together) or len(kin) >= _UNNAMED_FAMILY else kin:
+        for files in [together] if len(kin) >= _MANY or differ_by_codes(together) else kin:
             yield files, find_naming(files)
 
 

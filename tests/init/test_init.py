@@ -142,3 +142,9 @@ def test_a_folder_without_tables_writes_nothing(workspace):
     assert "subfolders: inbox" in workspace.agent("init", workspace.root, expect=2).err
     assert "is not a folder" in workspace.agent("init", workspace.root / "mistyped", expect=2).err
     assert not workspace.config.exists()
+
+
+def test_one_header_does_not_make_two_subjects_one_table(workspace):
+    workspace.drop("acme_customers.csv", "id,name\n1,Ada\n")
+    workspace.drop("acme_products.csv", "id,name\n1,Lamp\n")
+    assert list(init_and_load(workspace)[0]) == ["acme_customers", "acme_products"]
