@@ -6,3 +6,12 @@ pytest_plugins = ["tests.support.databases", "tests.support.odbc", "tests.suppor
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=4, help="how many random histories the model test tries")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.name == "test_the_agent_does_what_the_model_does":
+        metafunc.parametrize("seed", range(metafunc.config.getoption("seeds")))

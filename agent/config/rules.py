@@ -91,7 +91,7 @@ def _shared_file(outer: "Job", inner: "Job") -> str | None:
         prefix = inner.folder.relative_to(outer.folder).as_posix() + "/"
     mine, theirs = inner.selector.pattern.example, outer.selector.pattern.example
     # "orders*.csv" and "*_eu.csv" meet in a name that starts as one does and ends as the other does.
-    for name in (mine, theirs, *(mine[:cut] + theirs for cut in range(1, len(mine) + 1))):
+    for name in (mine, theirs, f"x{mine}", *(mine[:cut] + theirs for cut in range(1, len(mine) + 1))):
         if inner.selector.wants(name) and outer.selector.wants(prefix + name):
             return name
     return None

@@ -86,6 +86,8 @@ class TargetTable:
 
     async def _describe(self, to_write: bool) -> None:
         found = await self._flavor.describe(self._connection, self.name, to_write)
+        if found and found.why_unsafe:
+            raise ConfigError(found.why_unsafe)
         if found:
             self.place, self.takes_bulk = found.place, found.takes_bulk
             self.shape = await self._with_history(found)

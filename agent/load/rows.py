@@ -14,7 +14,7 @@ from agent.database.target import TargetTable
 from agent.load.pipeline import pipeline
 from agent.load.reading import Reading
 from agent.load.rejects import KEPT_OF_FAILED_FILE, Rejects, TooManyRejects
-from agent.model.columns import Column, column_name
+from agent.model.columns import Column, name_key
 from agent.model.entries import Reject
 from agent.model.errors import FileError, suggest
 from agent.model.tasks import run_in_steps
@@ -69,15 +69,13 @@ class RowWriter:
 
 def key_columns(job: Job, columns: Sequence[Column]) -> list[str]:
     """The job's key, spelled as the table spells it."""
-    names = {loosely(column.name): column.name for column in columns} | {column.name: column.name for column in columns}
+    names = {name_key(column.name): column.name for column in columns} | {
+        column.name: column.name for column in columns
+    }
     for name in job.key:
-        if name not in names and loosely(name) not in names:
+        if name not in names and name_key(name) not in names:
             raise FileError(f'it has no column for key = "{name}".{suggest(name, names)} Check its header, and key.')
-    return [names.get(name) or names[loosely(name)] for name in job.key]
-
-
-def loosely(name: str) -> str:
-    return column_name(name).replace("_", "")
+    return [names.get(name) or names[name_key(name)] for name in job.key]
 
 
 async def write_file(

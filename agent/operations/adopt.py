@@ -14,7 +14,7 @@ from agent.database.connection import table_at
 from agent.database.ledger import Ledger, Scope, chunks
 from agent.load.arrival import Arrival
 from agent.model.calendar import Calendar
-from agent.model.columns import column_name
+from agent.model.columns import name_key
 from agent.model.entries import TROUBLED, Entry, Status
 from agent.model.errors import ConfigError, FileChanged, FileError
 from agent.model.files import Stamp
@@ -107,7 +107,7 @@ async def _old_rows(context: Context, job: Job, name: str) -> list[dict[str, Any
             raise ConfigError(
                 f'--from-table: {connection.driver.name} has no table "{name}". Check its name and schema.'
             )
-        columns = {column_name(column.name).replace("_", ""): column.name for column in found.columns}
+        columns = {name_key(column.name): column.name for column in found.columns}
         if "filename" not in columns:
             raise ConfigError(f"--from-table: {name} has no FileName column. Make a view that has one, and name that.")
         wanted = [column for column in _OLD_COLUMNS if column in columns]

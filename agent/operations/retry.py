@@ -29,6 +29,7 @@ async def retry_file(context: Context, file: str, order: Order) -> tuple[list[di
             )
 
     files = [await _when_ready(context, located), *await _other_parts(context, located)]
+    files.sort(key=lambda part: (part.stamp[1], part.name))
     calendar, database, events = Calendar(job.timezone), context.databases.of(job), Events(listen)
     loader = Loader(job, calendar, database, events, marker_of=Readier(context.folder(job), 0).marker_path)
 

@@ -47,7 +47,7 @@ class Worker:
         for file in await off_loop(backlog.judge, due):
             backlog.drop(file)
         for file in due:
-            is_lasting = file.due == math.inf or now - file.found_at > _UNUSUAL_AFTER_SECONDS
+            is_lasting = file.due - file.found_at > _UNUSUAL_AFTER_SECONDS
             if file.waits_for and not file.is_usual and file.told != file.waits_for and is_lasting:
                 file.told = file.waits_for
                 self._shared.events.emit(

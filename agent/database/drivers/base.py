@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from agent.model.columns import Column
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Row = Sequence[Any]
 
@@ -63,7 +64,7 @@ class Driver(Protocol):
 
     async def rollback(self) -> None: ...
 
-    def encode(self, batch: pa.RecordBatch, columns: Sequence[Column]) -> Any:
+    def encode(self, batch: "pa.RecordBatch", columns: Sequence[Column]) -> Any:
         """Readies rows for `append`. Runs in a worker thread while earlier batches are sent."""
 
     async def append(self, place: Place, columns: Sequence[Column], payloads: AsyncIterator[Any]) -> None:

@@ -14,9 +14,6 @@ from numpy.typing import NDArray
 
 from agent.model.columns import Column, ColumnType, Kind
 
-HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
-TRAILER = b"\xff\xff"
-
 Numbers = NDArray[Any]
 _DAYS_TO_2000 = 10957
 _POWERS = 10 ** np.arange(19, dtype=np.int64)

@@ -3,19 +3,21 @@
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import anyio
 import asyncpg
-import pyarrow as pa
 
-from agent.database.drivers import binary_copy
 from agent.database.drivers.base import Address, Place, Result, Row
 from agent.database.errors import Refused, by_sqlstate
 from agent.model.columns import Column
 from agent.model.errors import ConfigError, LoginRefused, Unreachable
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_COPY_HEADER, _COPY_TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
 _CONNECT_SECONDS = 15
 _CHUNK_ROWS = 2000
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
@@ -97,20 +99,22 @@ class PostgreSQLDriver:
     async def rollback(self) -> None:
         await self.script("ROLLBACK")
 
-    def encode(self, batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview:
+    def encode(self, batch: "pa.RecordBatch", columns: Sequence[Column]) -> memoryview:
+        from agent.database.drivers import binary_copy  # a run that loads nothing need not import Arrow
+
         return binary_copy.encode(batch, columns)
 
     async def append(self, place: Place, columns: Sequence[Column], payloads: AsyncIterator[memoryview]) -> None:
         failure: list[Exception] = []
 
         async def stream() -> AsyncIterator[bytes | memoryview]:
-            yield binary_copy.HEADER
+            yield _COPY_HEADER
             try:
                 async for payload in payloads:
                     yield payload
             except Exception as error:
                 failure.append(error)  # kept apart, so that a folder's OSError is not taken for the server's
-            yield binary_copy.TRAILER
+            yield _COPY_TRAILER
 
         names = [column.name for column in columns]
         with self._translated():
