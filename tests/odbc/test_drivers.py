@@ -24,7 +24,7 @@ ENDLESS = {
     "odbc_postgresql": "INSERT INTO orders SELECT 9 FROM pg_sleep(600)",
     "odbc_mariadb": "INSERT INTO orders SELECT 9 + SLEEP(600)",
     "mssql": "DECLARE @n bigint = 0; WHILE @n >= 0 SET @n += 1; INSERT INTO orders VALUES (9)",
-    "odbc_sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) INSERT INTO orders SELECT max(i) FROM n",
+    "odbc_sqlite": "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) INSERT INTO orders SELECT max(i) FROM n",
 }
 
 

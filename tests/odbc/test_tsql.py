@@ -163,6 +163,7 @@ async def test_every_statement_parses(tmp_path, ledger_schema):
     said = "\n".join(statements)
     for words in ("CREATE SEQUENCE", "CREATE SCHEMA", "DROP CONSTRAINT", "SAVE TRAN", "SELECT TOP", "agent_stage_0123"):
         assert words in said
+    assert re.search(r"INSERT INTO \[sales[^\n]*\s*FROM [^\n]+ ORDER BY [^\n]+\[n\]", said)
     assert max(len(re.findall(r"\),\(", sql)) + 1 for sql in statements) == 1000
     assert parser_complaints(statements, tmp_path) == []
 

@@ -22,6 +22,7 @@ class Found:
     place: Place
     columns: tuple[Column, ...]
     takes_bulk: bool = True  # False: rows go through a stage and an ordinary INSERT
+    why_unsafe: str | None = None  # it can be read, but must not be loaded
 
 
 class Declared(sa.types.UserDefinedType[Any]):

@@ -97,14 +97,16 @@ class MySQL(Flavor):
         if not tables:
             return None
         place, engine, transactions = Place(*tables[0][:2]), *tables[0][2:]
+        why_unsafe = None
         if transactions != "YES":
-            raise ConfigError(
+            why_unsafe = (
                 f"Table {name} in {connection.driver.name} is {engine}, which cannot be trusted to roll back, so a "
                 "file could be half loaded. Use an InnoDB table: ALTER TABLE ... ENGINE=InnoDB."
             )
         if to_write:  # keeps an ALTER out until the transaction ends
             await connection.execute(f"SELECT 1 FROM {self.full_name(place)} LIMIT 0")
-        return Found(place, tuple(map(_column, await connection.fetch(_COLUMNS.format(**where)))))
+        columns = tuple(map(_column, await connection.fetch(_COLUMNS.format(**where))))
+        return Found(place, columns, why_unsafe=why_unsafe)
 
     def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
         kind, scale = wanted.kind, wanted.scale or 0

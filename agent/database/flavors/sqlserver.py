@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mssql.base import MSDialect, MSTypeCompiler
+from sqlalchemy.dialects.mssql.base import MSDialect, MSSQLCompiler, MSTypeCompiler
 
 from agent.database.drivers.base import Place
 from agent.database.errors import BadStatement, Refused
@@ -65,7 +65,14 @@ class _Types(MSTypeCompiler):
         return f"NVARCHAR({type_.length})"
 
 
+class _Compiler(MSSQLCompiler):
+    def is_subquery(self) -> bool:
+        # SQLAlchemy would drop the ORDER BY of an INSERT's own SELECT, by which identity columns follow the file.
+        return len(self.stack) > (2 if self.isinsert else 1)
+
+
 class _Dialect(MSDialect):
+    statement_compiler = _Compiler
     type_compiler_cls = _Types
 
 

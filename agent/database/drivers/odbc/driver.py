@@ -85,7 +85,8 @@ class OdbcDriver:
             names = [column[0].rstrip("\0") for column in cursor.description]
             return names, list(map(tuple, cursor.fetchmany(_CHUNK_ROWS)))
 
-        await self.begin()  # and never committed: a query changes nothing
+        # Never committed, so a query changes nothing. A plain BEGIN, because the habit's would keep writers out.
+        await (self.session.run("BEGIN") if self._habits.begin else self.begin())
         if self._habits.declares_cursors:
             await self.session.run(f"DECLARE agent_rows NO SCROLL CURSOR FOR {sql}")
             sql = f"FETCH {_CHUNK_ROWS} FROM agent_rows"
