@@ -129,11 +129,8 @@ class Ledger:
 
     async def has_size(self, scope: Scope, size: int) -> bool:
         same_table = sa.func.lower(self.imports.table_key) == scope.table_key
-        return bool(
-            await self.connection.fetch(
-                sa.select(self.imports.id).where(self.imports.size == size, same_table).limit(1)
-            )
-        )
+        query = sa.select(self.imports.id).where(self.imports.size == size, same_table).limit(1)
+        return self.tables.exist and bool(await self.connection.fetch(query))
 
     async def with_status(self, scope: Scope, statuses: Iterable[Status], *where: Condition) -> list[Entry]:
         return await self.entries(

@@ -29,6 +29,7 @@ LEVELS: dict[str, Level] = {
     # folder; queued: files; troubled: files failed or held; next_poll and deadline: Unix times, or None.
     "job.state": "debug",
     # files, rows, rejects: today's, from the ledger, when a job starts. `file` is the job's last one.
+    # day_ends: the Unix time of the job's next midnight.
     "job.totals": "debug",
     # stage: pulling, checking, surveying, loading or committing; done and size: bytes; rows.
     "file.progress": "debug",

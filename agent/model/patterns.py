@@ -28,6 +28,9 @@ class NameFacts:
         return {**self.captures, "date": self.date, "name": base, "stem": base.rpartition(".")[0] or base}
 
 
+_NO_FACTS = NameFacts()
+
+
 class Pattern:
     """A glob that ignores letter case, with captures. Without a slash it applies to the last part of a name."""
 
@@ -52,7 +55,7 @@ class Pattern:
     def read(self, name: str) -> NameFacts:
         found = self.fullmatch(name)
         if not found or not found.lastindex:
-            return NameFacts()
+            return _NO_FACTS
         captures = {word: found[word] for word in self.captures}
         if not self.date_formats:
             return NameFacts(None, captures)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import anyio
 
@@ -170,10 +170,13 @@ class JobRunner:
             self._refreshed_at = time.monotonic()
         if not self._has_started:
             calendar = self._backlog.calendar
+            today = calendar.day_of(datetime.now(UTC))
             async with self._backlog.database.reading() as ledger:
-                totals = await ledger.totals_since(Scope.of(self.job), calendar.at(calendar.day_of(datetime.now(UTC))))
+                totals = await ledger.totals_since(Scope.of(self.job), calendar.at(today))
                 last = await ledger.last_entry(Scope.of(self.job))
-            self._shared.events.emit("job.totals", "", self.job.name, last.file_name if last else None, **totals)
+            day_ends = calendar.at(today + timedelta(days=1)).timestamp()
+            name = last.file_name if last else None
+            self._shared.events.emit("job.totals", "", self.job.name, name, day_ends=day_ends, **totals)
             self._has_started = True
 
     @property

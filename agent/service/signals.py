@@ -1,22 +1,19 @@
 """Ctrl-C, SIGTERM and their Windows counterparts."""
 
 import asyncio
-import os
 import signal
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
 
 
 async def until_signal() -> int:
-    """Gives the number of the first signal to stop. A second Ctrl-C ends the process at once, which loses nothing."""
+    """Gives the number of the first signal to stop. Later ones change nothing: every clean-up has a deadline."""
     loop = asyncio.get_running_loop()
     received: asyncio.Future[int] = loop.create_future()
 
     def receive(number: int) -> None:
         if not received.done():
             received.set_result(number)
-        elif number == signal.SIGINT:
-            os._exit(128 + number)
 
     for number in _STOPS:
         try:

@@ -72,9 +72,8 @@ def bench_kills(bench):
         files,
         [],
     )
-    print(
-        f"  {kills:,} kills, {loading:,} of them with files not yet archived; {files:,} files, {sum(sent.values()):,} rows"
-    )
+    print(f"  {kills:,} kills, {loading:,} of them with files not yet archived")
+    print(f"  {files:,} files, {sum(sent.values()):,} rows")
     print("  => no row lost or doubled, every file loaded in order and archived once, no repair")
 
 

@@ -24,7 +24,7 @@ def loaded_folder(bench, files, name="work"):
 
 
 def arrivals_to_commit(bench, workspace, first_id):
-    """The 95th percentile in ms, from the rename to the `file.loaded` that follows the commit. They span several polls."""
+    """The 95th percentile in ms from a rename to the `file.loaded` after its commit, over several polls."""
     running, waits = workspace.start(), []
     workspace.drop("first.csv", f"id,item\n{first_id},nut\n")
     running.wait_for("file.loaded")

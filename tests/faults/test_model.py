@@ -17,7 +17,7 @@ STEPS = 14
 
 @dataclass
 class Model:
-    """A file's content is a tuple of numbers. Number n is the row (n % 5, n) and is sent in one family of files only."""
+    """A file's content is a tuple of numbers. Number n is the row (n % 5, n)."""
 
     mode: str
     on_resend: str

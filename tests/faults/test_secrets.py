@@ -43,7 +43,8 @@ def test_errors_leave_passwords_out(workspace, settings):
 def test_a_password_with_any_characters_signs_in_and_a_wrong_one_is_named(on_postgresql):
     database = on_postgresql.database
     database.sql(
-        f"DO $$ BEGIN CREATE ROLE guarded LOGIN SUPERUSER PASSWORD '{SECRET}'; EXCEPTION WHEN duplicate_object THEN END $$"
+        f"DO $$ BEGIN CREATE ROLE guarded LOGIN SUPERUSER PASSWORD '{SECRET}'; "
+        "EXCEPTION WHEN duplicate_object THEN END $$"
     )
     (on_postgresql.root / "password").write_text(SECRET + "\n")
     url = database.url.replace("agent@", "guarded@")

@@ -2,9 +2,11 @@
 
 import os
 import pwd
+import secrets
 import shutil
 import socket
 import time
+from contextlib import suppress
 from glob import glob
 
 import pytest
@@ -23,9 +25,11 @@ def program(name, package):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the range that the system hands to clients, so that none takes it before its server starts."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", 10_000 + secrets.randbelow(22_000)))
+            return probe.getsockname()[1]
 
 
 def unprivileged(folder):

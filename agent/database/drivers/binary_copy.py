@@ -1,7 +1,7 @@
 """PostgreSQL's binary COPY format, built a column at a time.
 
 A row is its field count, then each field's length and bytes, all big-endian. Neighbouring parts of fixed width are laid
-out together by numpy, and one Arrow join weaves them with the parts that vary.
+out together by numpy, and one Arrow `take` weaves them with the parts that vary.
 """
 
 from collections.abc import Sequence
@@ -17,8 +17,6 @@ from agent.model.columns import Column, ColumnType, Kind
 Numbers = NDArray[Any]
 _DAYS_TO_2000 = 10957
 _POWERS = 10 ** np.arange(19, dtype=np.int64)
-_NOTHING = pa.scalar(b"", pa.binary())
-_JOIN = pc.JoinOptions(null_handling="replace", null_replacement="")
 
 
 def encode(batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview:
@@ -43,9 +41,13 @@ def encode(batch: pa.RecordBatch, columns: Sequence[Column]) -> memoryview:
         run = []
     if run:
         pieces.append(_as_binary(run, count))
-    rows = pc.binary_join_element_wise(*pieces, _NOTHING, options=_JOIN) if len(pieces) > 1 else pieces[0]
-    _, offsets, data = rows.buffers()
-    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int32)[count]]
+    woven = pieces[0]
+    if len(pieces) > 1:
+        # Nearly twice as fast as an element-wise join. A null takes no bytes.
+        order = np.arange(count, dtype=np.int32)[:, None] + np.arange(0, count * len(pieces), count, dtype=np.int32)
+        woven = pc.take(pa.concat_arrays(pieces), pa.array(order.ravel()), boundscheck=False)
+    _, offsets, data = woven.buffers()
+    return memoryview(data).cast("B")[: np.frombuffer(offsets, np.int32)[len(woven)]]
 
 
 def _as_binary(parts: Sequence[tuple[str, Numbers | int]], count: int, present: pa.Buffer | None = None) -> pa.Array:
