@@ -10,20 +10,33 @@ from agent.convert.shapes import digit_positions
 
 Order = Literal["day", "month"]  # which comes first in 05/06/2027
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:size]: at for at, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 9)} | {"sept": 9}
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+)
+_MONTHS = {
+    name[:size]: at
+    for names in _MONTH_NAMES
+    for at, name in enumerate(names.split(), 1)
+    for size in (3, 4, None)
+    if name[:size] != "jui"  # June or July
+} | {"mrz": 3}
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}"
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})\.?"
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _HALF = r"(?P<half>[ap])\.?m\.?"
 _ZONE = r"(?P<zone>(?:utc|gmt)?(?P<sign>[-+])(?P<zone_hour>\d\d|\d(?!\d))(?::?(?P<zone_minute>\d\d))?|z|utc|gmt)"
 _CLOCK = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?(?:\s?{_HALF})?"
-_TIME_OF_DAY = rf"(?:(?:t|,?\s+(?:at\s)?|_){_CLOCK}(?:\s?{_ZONE})?)?"
+# After a date, DB2 and Oracle write 06.30.00, and SAS and web servers put a colon first.
+_LOOSE_CLOCK = _CLOCK.replace("):(", ")[:.](").replace("(?::(", "(?:[:.](")
+_TIME_OF_DAY = rf"(?:(?:t|,?\s+(?:at\s)?|[_:]|-(?=\d\d\.)){_LOOSE_CLOCK}(?:\s?{_ZONE})?)?"
 _PACKED_CLOCK = r"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.(?P<fraction>\d+))?"
 _DATES = [
     rf"{_YEAR}(?P<mark>[-/.]){_MONTH}(?P=mark){_DAY}",
     rf"(?P<first>\d\d?)(?P<mark>[-/]|\. ?)(?P<next>\d\d?)(?P=mark){_YEAR}",
-    rf"{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_NAME},?[-/ ]?{_YEAR}",
+    rf"{_DAY}(?:st|nd|rd|th|\.)?(?: of | de |[-/ ])?{_NAME},?(?: de |[-/ ])?{_YEAR}",
     rf"{_NAME}[-/ ]+{_DAY}(?:st|nd|rd|th)?(?:, ?|[-/ ]){_YEAR}",
     rf"{_YEAR}[-/ ]{_NAME}[-/ ]{_DAY}",
     rf"{_YEAR}年{_MONTH}月{_DAY}日",
@@ -35,6 +48,7 @@ _USUAL = [
     rf"{_PACKED_DATE}[t _]?{_PACKED_CLOCK}{_ZONE}?",
     rf"{_WEEKDAY} {_NAME} +{_DAY} {_CLOCK} (?:{_ZONE} )?{_YEAR}",
     _CLOCK,
+    rf"(?P<hour>\d\d?)\s?{_HALF}",
 ]
 _DIRECTIVES = {
     "Y": _YEAR, "y": r"(?P<year>\d\d)", "m": _MONTH, "d": _DAY, "e": f" ?{_DAY}", "j": r"(?P<day_of_year>\d{1,3})",

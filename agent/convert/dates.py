@@ -127,6 +127,8 @@ def _why_not(value: str, type: ColumnType, format: str | None) -> str:
     spelling = spelling_of(re.sub("[0-8]", "9", value[:100]), format)
     if spelling and spelling.has_date == (type.kind is not Kind.TIME):
         return f"is not a real {noun}. Correct it, check format.date_format, or add it to format.null_values"
+    if type.kind is not Kind.TIME and not format and re.match(r"\d\d?[-/. ]\w+[-/. ]\d\d(?!\d)", value):
+        return 'has a two-digit year. Set format.date_format to its spelling, such as "%d/%m/%y" or "%d-%b-%y"'
     return f"is not a {noun}. Set format.date_format to its spelling, or add it to format.null_values"
 
 

@@ -55,7 +55,11 @@ def new_type(tally: Tally, family: str | None, mark: str, has_zone: bool) -> Col
 
 def holds_codes(tally: Tally, total: int) -> bool:
     """Whether a column that was taken for numbers turns out to hold codes."""
-    return bool(tally.kinds["padded"]) or (tally.kinds["code"] > 2 and tally.kinds["code"] * 2 > total)
+    return (
+        bool(tally.kinds["padded"])
+        or tally.has_lookalikes
+        or (tally.kinds["code"] > 2 and tally.kinds["code"] * 2 > total)
+    )
 
 
 def wider_type(tally: Tally, old: ColumnType, mark: str) -> ColumnType | None:

@@ -46,7 +46,9 @@ def spelling_of(shape: str, mark: str) -> NumberSpelling | None:
     if not found:
         return None
     currencies = _CURRENCY.findall(f"{found['before']}#{found['after']}")
-    signs = "".join(_CURRENCY.sub("", f"{found['before']}#{found['after']}").replace("−", "-").split())
+    signs = "".join(
+        _CURRENCY.sub("", f"{found['before']}#{found['after']}").replace("−", "-").replace("–", "-").split()
+    )
     if signs not in _SIGNS or len(currencies) > 1:
         return None
     whole, fraction = digit_positions(found, "whole"), digit_positions(found, "fraction")

@@ -80,7 +80,7 @@ class Planner:
             one, other = sorted(tally.currencies.values())[:2]
             raise FileError(
                 f"line {other.line}, {name}: {quoted(other.value)} is in another currency than {quoted(one.value)} on "
-                f"line {one.line}, and a number column would lose that. Use a text column"
+                f"line {one.line}, and a number column would lose that. Use a text column."
             )
         if self._point == "certain":
             shown = {key: example for key, example in tally.unsure_marks.items() if key == "."} | tally.marks
@@ -101,6 +101,9 @@ class Planner:
 
     def _borrowed_mark(self, watch: Watch, others: set[str | None]) -> str:
         unsure = watch.tally.unsure_marks
+        # Where the comma is for decimals, as in Quebec, these signs come last.
+        if set(unsure) == {","} and "," not in others and unsure[","].value.lstrip("-( ")[0] in "$£":
+            return "."
         if self._point != "unknown" and "." in unsure:
             if "," not in unsure and "," not in others:
                 return "."

@@ -24,21 +24,21 @@ def own_evidence(column: str, shown: Mapping[str, Example], habit: str | None, a
     problem = f"line {line}, {column}: {quoted(value)} has {_MEANINGS[found]}"
     if len(examples) > 1:
         other, first = examples[0]
-        raise Unsettled(f"{problem}, but {quoted(first.value)} on line {first.line} has {_MEANINGS[other]}. {advice}")
+        raise Unsettled(f"{problem}, but {quoted(first.value)} on line {first.line} has {_MEANINGS[other]}. {advice}.")
     if habit and habit != found:
-        raise Unsettled(f"{problem}, but this job's earlier files had {_MEANINGS[habit]}. {advice}")
+        raise Unsettled(f"{problem}, but this job's earlier files had {_MEANINGS[habit]}. {advice}.")
     return found
 
 
 def unsure_number(column: str, example: Example) -> Unsettled:
     return Unsettled(
         f"line {example.line}, {column}: the mark in {quoted(example.value)} could be for decimals or for thousands, "
-        f"and no other value tells. {SET_DECIMAL}"
+        f"and no other value tells. {SET_DECIMAL}."
     )
 
 
 def unsure_date(column: str, example: Example) -> Unsettled:
     return Unsettled(
         f"line {example.line}, {column}: {quoted(example.value)} could have the day or the month first, and no other "
-        f"value tells. {SET_DATE_FORMAT}"
+        f"value tells. {SET_DATE_FORMAT}."
     )

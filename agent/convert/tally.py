@@ -18,7 +18,8 @@ from agent.model.strings import NO_VALUE, Mask, Numbers
 # Spellings that a number would not give back: 00501 and +4930123.
 _PADDED = re.compile(r"\s*(?:-?09+|\+9{7,}|\+9{1,3}(?: 999){2,})\s*")
 # Numbers to a number column, but more often something else: 31E4, "1.", 555 123 456 and 192.168.100.200.
-_CODE = re.compile(r"[09]+[eE]9+|[09]+[.,]")
+_CODE = re.compile(r"[09]+E9+|[09]{2,}e9+|[09]+[.,]")
+_LOOKALIKE = re.compile(r"[09]{2,}[eE]9+")  # no program writes 310000 as 31E4
 _GROUPED_ID = re.compile(r"999(?:[ .]999){2,}")
 
 
@@ -42,6 +43,7 @@ class Tally:
         self.digits = {".": Digits(), ",": Digits()}  # if that is the decimal mark
         self.second_digits = 0
         self.has_time_of_day = False
+        self.has_lookalikes = False  # codes that would convert to a number
         self.marks: dict[str, Example] = {}  # values that can be read only with that mark
         self.unsure_marks: dict[str, Example] = {}  # values like 1,234, by the mark in them
         self.orders: dict[str, Example] = {}
@@ -74,7 +76,10 @@ class Tally:
         if not self._numbers:
             return False
         readings = {mark: found for mark in ".," if (found := number_spelling.spelling_of(group.shape, mark))}
-        if not readings or _CODE.fullmatch(group.shape):
+        if not readings:
+            return False
+        if _CODE.fullmatch(group.shape):
+            self.has_lookalikes |= bool(_LOOKALIKE.fullmatch(group.shape))
             return False
         if len(readings) == 1:
             self._note(self.marks, next(iter(readings)), group)

@@ -86,7 +86,7 @@ class Watch:
                 return False
             return self._starts_with_years(values)
         text = data.tobytes()
-        if self.may_widen and self._may_be_padded(values, text):
+        if self.may_widen and self._may_be_codes(values, text):
             return False
         if (b"$" in text or data.max() > ord("9")) and _MAY_BE_CURRENCY.search(text):
             return False
@@ -104,12 +104,14 @@ class Watch:
         return not (has_mark | (data.take(starts) > ord("9"))).any()
 
     @staticmethod
-    def _may_be_padded(values: pa.Array, text: bytes) -> bool:
+    def _may_be_codes(values: pa.Array, text: bytes) -> bool:
         offsets, data = parts(values)
         firsts = first_digits(values)
         after_zero = firsts[data.take(firsts) == ord("0")] + 1
         after_zero = after_zero[offsets[np.searchsorted(offsets, after_zero)] != after_zero]
-        return b"+" in text or b" 0" in text or bool((data.take(after_zero) >= ord("0")).any())
+        return any(mark in text for mark in (b"+", b" 0", b"E", b"e")) or bool(
+            (data.take(after_zero) >= ord("0")).any()
+        )
 
     def family(self, allows_rejects: bool) -> str | None:
         if self._is_text:

@@ -63,7 +63,7 @@ class Conversion:
             elif not self._job.infer_types:
                 type = ColumnType(Kind.TEXT)
         if self._layout.type == "excel" and rule.decimal not in (None, format.decimal or "."):
-            raise FileError(f"a workbook has one decimal mark. Set format.decimal, not columns.{feed.name}.decimal")
+            raise FileError(f"a workbook has one decimal mark. Set format.decimal, not columns.{feed.name}.decimal.")
         is_key = feed.name.lower() in self.mapping.keys
         if rule.value is not None:
             return Wish(feed.name, feed.existing, type, is_key, rule.format, rule.decimal or ".")
@@ -110,7 +110,7 @@ class Conversion:
         if written and len(shape) > self._target.max_columns:
             raise FileError(
                 f"it needs a table of {len(shape):,} columns, and this database's limit is "
-                f"{self._target.max_columns:,}. Check format.delimiter"
+                f"{self._target.max_columns:,}. Check format.delimiter."
             )
         self.table = Table(tuple(shape), old is None or old.made_by_agent)
         self._import_id = next((c for c in shape if c.name.lower() == IMPORT_ID and not c.generated), None)
@@ -196,7 +196,7 @@ def _filled(
     text = only(pieces[0], true_in(pc.not_equal(pieces[0], "")))
     values, problems = plan.apply(text)
     for row, reason in problems.items():
-        raise FileError(f"columns.{feed.name}.value: {quoted(text[row].as_py())} {reason}")
+        raise FileError(f"columns.{feed.name}.value: {quoted(text[row].as_py())} {reason}.")
     return _repeated(text, counts), Converted(_repeated(values, counts), {})
 
 

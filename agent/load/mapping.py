@@ -58,7 +58,7 @@ class Mapping:
             what = f'its column "{header}"' if header else f"its field {(feed.field or 0) + 1}, which has no name,"
             what += f" is not in {self._job.table}"
         raise FileError(
-            f'{what}.{suggest(feed.name, unfed)} Map it under columns, or set extra_columns to "add" or "ignore"'
+            f'{what}.{suggest(feed.name, unfed)} Map it under columns, or set extra_columns to "add" or "ignore".'
         )
 
     def _find(self, name: str) -> str:
@@ -84,7 +84,7 @@ class Mapping:
         if self._layout.header and self._columns and not any(fields.get(name) is not None for name in self._by_name):
             raise FileError(
                 f"line {self._layout.skip + 1} ({', '.join(headers[:5])[:80]}) names no column of {self._job.table}. "
-                "Set format.header = false if it is a row, format.skip if it is a title, or map it under columns"
+                "Set format.header = false if it is a row, format.skip if it is a title, or map it under columns."
             )
         feeds = []
         for lower, at in sorted(fields.items(), key=lambda item: len(headers) if item[1] is None else item[1]):
@@ -108,11 +108,13 @@ class Mapping:
                 at for at, header in enumerate(headers) if header and name_key(header) == name_key(source)
             ]
         if len(found) > 1:
-            raise FileError(f'it has "{source}" {len(found)} times. Set columns.{column}.from to a position, such as 2')
+            raise FileError(
+                f'it has "{source}" {len(found)} times. Set columns.{column}.from to a position, such as 2.'
+            )
         if not found and self._job.missing_columns == "fail":
             raise FileError(
                 f'it has no column "{source}", which columns.{column} is from.{suggest(str(source), headers)} '
-                'Correct that, or set missing_columns = "null"'
+                'Correct that, or set missing_columns = "null".'
             )
         return found[0] if found else None
 
@@ -179,7 +181,7 @@ class Mapping:
         ]
         for name in [*sorted(self.keys), *required]:
             if name.lower() not in fed:
-                raise FileError(f"it has no column {name}, which every row needs. {has} Name its source under columns")
+                raise FileError(f"it has no column {name}, which every row needs. {has} Name its source under columns.")
         if self._job.missing_columns == "null":
             return
         earlier = [name for name in self._target.habits.get("columns", []) if name.lower() in self._by_name]
@@ -188,7 +190,7 @@ class Mapping:
             source = "the job's last file had" if missing[0] in earlier else "columns names"
             raise FileError(
                 f'it lacks {", ".join(missing[:8])}, which {source}. {has} Set missing_columns = "null" to load it '
-                "anyway, or name a renamed column's source under columns"
+                "anyway, or name a renamed column's source under columns."
             )
         if not fed:
-            raise FileError(f"it has nothing for {self._job.table}. {has} Name the columns under columns")
+            raise FileError(f"it has nothing for {self._job.table}. {has} Name the columns under columns.")

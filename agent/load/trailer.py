@@ -69,7 +69,7 @@ class TrailerCheck:
             if not stated:
                 return (
                     f"its last line is no trailer: field {position} is {quoted(text)}, not a {name}. The file may be "
-                    f"cut short; if not, check format.trailer.{name}"
+                    f"cut short; if not, check format.trailer.{name}."
                 )
             if found not in stated:
                 said = (
@@ -78,5 +78,5 @@ class TrailerCheck:
                     else f"{self._trailer.total_of} adds up to {_EXACT.normalize(found):f}"
                 )
                 unread = f" without {self._unsummed} bad rows" if name == "total" and self._unsummed else ""
-                return f"its trailer gives a {name} of {text}, but {said}{unread}. Have it sent again"
+                return f"its trailer gives a {name} of {text}, but {said}{unread}. Have it sent again."
         return None

@@ -69,7 +69,9 @@ class Blocks:
                 return self._checked(data[:cut])
             if len(data) > MAX_ROW:
                 if data.strip():
-                    raise FileError(f"line {self.line} is longer than {MAX_ROW >> 20} MB, which is the limit for a row")
+                    raise FileError(
+                        f"line {self.line} is longer than {MAX_ROW >> 20} MB, which is the limit for a row."
+                    )
                 self.line, data = self.line + len(line_ends(data)), b""
         self._rest = b""
         data = self._checked(data).rstrip(b"\r\n").removesuffix(b"\x1a")
@@ -127,7 +129,7 @@ class Blocks:
             what = f"line {self.line + len(line_ends(before))} has the byte 0x{error.object[error.start]:02X}, which"
         return FileError(
             f'{what} is not {self._encoding} text. Set format.encoding to the file\'s own, such as "cp1252" or '
-            '"utf-16", unless it is a binary file'
+            '"utf-16", unless it is a binary file.'
         )
 
 
@@ -136,7 +138,7 @@ def decoded_whole(data: bytes, encoding: str) -> bytes:
     try:
         return data.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError:
-        raise FileError(f"it is not {encoding} text. Set format.encoding to the file's own") from None
+        raise FileError(f"it is not {encoding} text. Set format.encoding to the file's own.") from None
 
 
 def _line_start(data: bytes, before: int) -> int:
@@ -151,17 +153,17 @@ def _line_start(data: bytes, before: int) -> int:
 
 def _refuse_other_kinds(start: bytes) -> None:
     if not start:
-        raise FileError("it is empty (0 bytes). A file with no rows still needs its header")
+        raise FileError("it is empty (0 bytes). A file with no rows still needs its header.")
     for signature, kind in _SIGNATURES.items():
         if start.startswith(signature):
-            raise FileError(f"it is binary, not text: {kind}")
+            raise FileError(f"it is binary, not text: {kind}.")
 
 
 def _refuse_other_text(start: bytes) -> None:
     if len(start) - len(start.translate(None, _CONTROL)) > max(len(start) // 5, 2):
-        raise FileError('it is a binary file, not text. If it is UTF-16 text, set format.encoding = "utf-16"')
+        raise FileError('it is a binary file, not text. If it is UTF-16 text, set format.encoding = "utf-16".')
     if found := _MARKUP.match(start):
         kind = "an XML document" if found[1].startswith(b"?") else "an HTML page"
-        raise FileError(f"it is {kind}, not a table: perhaps a server's error page. Have the file sent again")
+        raise FileError(f"it is {kind}, not a table: perhaps a server's error page. Have the file sent again.")
     if _JSON.match(start):
-        raise FileError("it is JSON, not a table: perhaps a server's error message. Have the file sent as CSV")
+        raise FileError("it is JSON, not a table: perhaps a server's error message. Have the file sent as CSV.")

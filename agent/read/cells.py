@@ -12,14 +12,16 @@ from agent.model.text_batch import TextBatch
 
 
 def trimmed(values: pa.Array, always: bool = False) -> pa.Array:
-    """Without spaces and tabs at either end. What is then empty is null."""
-    if not always:
-        offsets, data = parts(values)
-        if not len(data) or data.min() > 32:
-            return values
-        if data.take(offsets[:-1], mode="clip").min() > 32 and data.take(offsets[1:] - 1).min() > 32:
-            return values
-    offsets, data = parts(pc.ascii_trim(values, " \t"))
+    """Without spaces, no-break spaces and tabs at either end. What is then empty is null."""
+    offsets, data = parts(values)
+    if not always and (not len(data) or data.view(np.int8).min() > 32):
+        return values
+    lasts = data.take(offsets[1:] - 1) if len(data) and not always else data
+    firsts = data.take(offsets[:-1], mode="clip") if len(data) and not always else data
+    may_have_hard_spaces = (lasts == 0xA0).any() or (firsts == 0xC2).any()
+    if not always and not may_have_hard_spaces and firsts.min() > 32 and lasts.min() > 32:
+        return values
+    offsets, data = parts(pc.utf8_trim(values, " \t\xa0") if may_have_hard_spaces else pc.ascii_trim(values, " \t"))
     filled = offsets[1:] > offsets[:-1]
     return from_parts(offsets, data, None if filled.all() else bitmap(filled))
 
@@ -35,4 +37,13 @@ def without(batch: TextBatch, dropped: Mask, reasons: dict[int, str]) -> TextBat
         lines=batch.lines[rows],
         raw=lambda index: raw(int(rows[index])),
         rejects=sorted(batch.rejects + rejects, key=lambda reject: reject.line),
+    )
+
+
+def joined(first: TextBatch, second: TextBatch) -> TextBatch:
+    return replace(
+        second,
+        columns=[pa.concat_arrays(pair) for pair in zip(first.columns, second.columns, strict=True)],
+        lines=np.concatenate((first.lines, second.lines)),
+        raw=lambda index: first.raw(index) if index < len(first) else second.raw(index - len(first)),
     )

@@ -83,7 +83,7 @@ class _Archive(io.RawIOBase):
             if self._failure:
                 raise self._failure from None
             cause = "it ends early" if isinstance(error, EOFError) else str(error)
-            raise FileError(f"it is damaged, or is not a {self._kind} file ({cause}). Have it sent again") from None
+            raise FileError(f"it is damaged, or is not a {self._kind} file ({cause}). Have it sent again.") from None
 
     def limited(self, read: Callable[[int], bytes]) -> Callable[[int], bytes]:
         def read_within_limit(size: int) -> bytes:
@@ -99,7 +99,7 @@ class _Archive(io.RawIOBase):
         if self._unpacked + ahead > self._limit:
             raise FileError(
                 f"it unpacks to more than {format_size(self._limit)}, over {MAX_RATIO} times its size, which is the "
-                "limit. If that is right, unpack it into the folder"
+                "limit. If that is right, unpack it into the folder."
             )
 
 
@@ -113,7 +113,7 @@ def _zipped(archive: _Archive, format: Format) -> Iterator[Member]:
         archive.count(0, ahead=sum(entry.file_size for entry in chosen))
         for entry in chosen:
             if entry.flag_bits & 1:
-                raise FileError(f"its member {entry.filename} is encrypted. Have it sent without a password")
+                raise FileError(f"its member {entry.filename} is encrypted. Have it sent without a password.")
             with archive.unpacking():
                 stream = opened.open(entry)
             with stream:
@@ -129,10 +129,10 @@ def _choose(entries: list[Any], pattern: str | None) -> list[Any]:
 
     chosen = sorted((entry for entry in entries if is_wanted(entry.filename)), key=lambda entry: entry.filename)
     if len(chosen) > MAX_MEMBERS:
-        raise FileError(f"it has {len(chosen):,} members, and the limit is {MAX_MEMBERS:,}. Have it sent in parts")
+        raise FileError(f"it has {len(chosen):,} members, and the limit is {MAX_MEMBERS:,}. Have it sent in parts.")
     if not chosen and pattern:
         names = ", ".join(entry.filename for entry in entries[:5]) or "nothing"
-        raise FileError(f'no member matches format.members = "{pattern}". It holds {names}')
+        raise FileError(f'no member matches format.members = "{pattern}". It holds {names}.')
     if not chosen:
-        raise FileError("the zip holds no file. Have it sent again")
+        raise FileError("the zip holds no file. Have it sent again.")
     return chosen

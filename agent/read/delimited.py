@@ -20,8 +20,9 @@ from agent.read.framing import Frames, frame_by_lines, frame_by_pairs, regular_t
 from agent.read.header import Expected
 from agent.read.splitter import Splitter, Unclosed, splitter
 
-NO_TABLE = "it has no header and no rows. Have it sent again, or check format.skip and format.skip_footer"
+NO_TABLE = "it has no header and no rows. Have it sent again, or check format.skip and format.skip_footer."
 _BROKEN_QUOTE = 'a quote is out of place. Set format.quote = "" if quotes are plain text here, or format.escape'
+MAX_ROW_LINES = 500_000  # each takes far more room than its text
 _STAND_INS = [bytes([code]) for code in (*range(31, 13, -1), *range(1, 9))]
 
 
@@ -39,11 +40,12 @@ def read_delimited(blocks: Blocks, format: Format, expected: Expected) -> Iterat
     while True:
         batch, line_count, rest = parser.parse(data, blocks.line)
         blocks.line += line_count
-        if rest and (blocks.ended or len(rest) > MAX_ROW):
-            where = "the file ends" if blocks.ended else f"{MAX_ROW >> 20} MB, the limit for a row"
+        if rest and (blocks.ended or len(rest) > MAX_ROW or max(map(rest.count, b"\r\n")) > MAX_ROW_LINES):
+            limit = f"the limit for a row, {MAX_ROW >> 20} MB or {MAX_ROW_LINES:,} lines"
+            where = "the file ends" if blocks.ended else limit
             raise FileError(
                 f"line {blocks.line} opens a quote that is not closed before {where}. The file may be cut short; "
-                'if quotes are plain text in it, set format.quote = ""'
+                'if quotes are plain text in it, set format.quote = "".'
             )
         yield batch
         if blocks.ended:
@@ -88,7 +90,7 @@ class Parser:
         ends = line_ends(data)
         if len(data) > MAX_ROW and (lengths := np.diff(ends, prepend=0)).max() > MAX_ROW:
             line = first_line + int(lengths.argmax())
-            raise FileError(f"line {line} is longer than {MAX_ROW >> 20} MB, which is the limit for a row")
+            raise FileError(f"line {line} is longer than {MAX_ROW >> 20} MB, which is the limit for a row.")
         frames = frame_by_pairs(data, ends, split) or frame_by_lines(data, ends, split, self._width)
         columns, rows, uneven = self._parse_plain(data, frames, split)
         if any(frames.lines[row + 1] - frames.lines[row] > 1 for row in uneven):
@@ -98,7 +100,7 @@ class Parser:
         if self._format.quote is None and (row := swallowing_row(data, frames, split, self._width)) is not None:
             raise FileError(
                 f"lines {lines[row]} to {lines[row + 1] - 1} are either one row with line breaks in a quoted value, or "
-                'several rows with stray quotes. Set format.quote = \'"\' for the first, or "" for the second'
+                'several rows with stray quotes. Set format.quote = \'"\' for the first, or "" for the second.'
             )
 
         def restored(text: bytes) -> bytes:
@@ -107,9 +109,9 @@ class Parser:
         def text_of(row: int) -> str:
             return restored(data[bounds[row] : bounds[row + 1]]).rstrip(b"\r\n").decode()
 
-        odd = frames.odd | {row: split.split(data, int(bounds[row]))[0] for row in uneven}
         rejects, mended = [], {}
-        for row, fields in sorted(odd.items()):
+        for row in sorted([*frames.odd, *uneven]):
+            fields = frames.odd[row] if row in frames.odd else split.split(data, int(bounds[row]))[0]
             if fields is not None and not any(field.strip() for field in fields):
                 continue
             if problem := self._problem(fields):
@@ -169,9 +171,9 @@ class Parser:
         try:
             table = read(note)
         except pa.ArrowInvalid as error:
-            raise FileError(f"it cannot be read as delimited text ({error}). Check [format]") from None
+            raise FileError(f"it cannot be read as delimited text ({error}). Check [format].") from None
         if table.num_rows + len(uneven) != len(rows):
-            raise FileError("its rows cannot be told apart. Check format.delimiter, format.quote and format.escape")
+            raise FileError("its rows cannot be told apart. Check format.delimiter, format.quote and format.escape.")
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
         return columns, np.delete(rows, uneven) if uneven else rows, rows[uneven].tolist()
 
@@ -180,7 +182,7 @@ class Parser:
             return _BROKEN_QUOTE
         wanted = len(self._layout.names)
         if len(fields) > self._width:
-            advice = "Quote values that hold the delimiter, or set format.delimiter"
+            advice = "Quote values that hold the delimiter, or set format.delimiter, format.escape or format.skip"
         elif len(fields) < self._least and self._format.short_rows == "reject":
             advice = 'Set format.short_rows = "pad" to fill it with nulls, or format.skip_footer if it is a footer'
         else:
@@ -192,4 +194,4 @@ def _stand_in(data: bytes) -> bytes:
     for mark in _STAND_INS:
         if mark not in data:
             return mark
-    raise FileError("it is a binary file, not text. Have it sent again")
+    raise FileError("it is a binary file, not text. Have it sent again.")

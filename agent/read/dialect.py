@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 from agent.config.format import Format
 from agent.model.errors import FileError
+from agent.model.strings import quoted
 from agent.model.text_batch import Layout
 from agent.read.blocks import line_ends
-from agent.read.header import SAMPLE_ROWS, Expected, Start, cell_kind, field_names, find_start
+from agent.read.header import RULE, SAMPLE_ROWS, Expected, Start, field_names, find_start, refuse_doubt
+from agent.read.looks import cell_kind, is_value
 from agent.read.splitter import Unclosed, line_at, splitter
 
 NO_DELIMITER = "\n\n"  # no line holds it
 _DELIMITERS = ";\t|,"
+_OTHER_MARKS = {
+    r"[~^¦§\x01\x1f]+|:(?![ /\\])": "Set format.delimiter to the mark between them",
+    r"[,;\t|](?! )": "Each line is in quotes: have it saved with a field in each column",
+    r" {2,}": "Set format.widths to the characters in each column",
+    " ": 'Set format.delimiter = " "',
+}
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t ]*(?:\r\n?|\n)', re.IGNORECASE)
 _SAMPLE_BYTES = 256 << 10
 
@@ -67,20 +75,23 @@ def find_layout(data: bytes, format: Format, expected: Expected) -> tuple[Layout
         best = best or sample(NO_DELIMITER)
         if best and best.width == 1 and not _commas_are_text(head, format):
             best = best._replace(delimiter=",")
+        if best and not expected.matches(best.rows[best.start.row]) > (best.width > 1):
+            _refuse_other_delimiter(best)
     if best is None:
         return None
     skip = len(line_ends(data[: best.starts[best.start.row]]))
     if best.start.header and best.start.row in best.broken:
         raise FileError(
-            f'line {skip + 1}, the header, has a quote that is not closed. Set format.quote = "" if it is text'
+            f'line {skip + 1}, the header, has a quote out of place. Set format.delimiter, or format.quote = "" if it '
+            "is text."
         )
+    refuse_doubt(best.rows, best.start)
     names, spare = field_names(best.rows, best.start)
     delimiter = None if best.delimiter == NO_DELIMITER else best.delimiter
     layout = Layout("csv", names, best.start.header, skip, delimiter, best.quote, best.escape, spare)
-    first = best.start.row + best.start.header
-    if layout.header and first < len(best.rows) and all(re.fullmatch("--+|==+", cell) for cell in best.rows[first]):
-        first += 1  # the rule under a report's header
-    return layout, best.starts[first]
+    first = best.starts[best.start.row + best.start.header]
+    rule = RULE.match(data, first) if layout.header else None
+    return layout, rule.end() if rule else first
 
 
 def _sample(
@@ -104,6 +115,31 @@ def _sample(
     if not any(map(any, rows)):
         return None
     return _Sample(delimiter, quote, escape, rows, starts, broken, find_start(rows, format, expected))
+
+
+def _refuse_other_delimiter(sample: _Sample) -> None:
+    """A file that some other mark divides would load whole into one column, or with that mark's ends in its values."""
+    rows = [row for row in sample.rows[sample.start.row :] if any(row)]
+    if sample.width > 1:
+        ends = {cell[-1:] for cell in rows[0][:-1]} | {cell[:1] for cell in rows[0][1:]}
+        if len(ends) == 1 and (end := ends.pop()) in ("~", "^", "*", "#", "@", "!"):
+            raise FileError(
+                f'its fields seem to be divided by "{end}{sample.delimiter}{end}". Set format.delimiter to that.'
+            )
+        return
+    lines = [row[0] for row in rows]
+    for mark, advice in _OTHER_MARKS.items():
+        table = [re.split(mark, line) for line in lines]
+        if len(table) < 2 or len(table[0]) < 2 or any(len(cells) != len(table[0]) for cells in table):
+            continue
+        if any(map(is_value, lines)) or any(map(is_value, table[0])):
+            continue
+        columns = sum(all(map(is_value, column[1:])) for column in zip(*table, strict=True))
+        if mark != " " or columns > 1:
+            raise FileError(
+                f"it reads as one column, but its lines seem to hold several fields: {quoted(lines[0])}. {advice}; or "
+                'if it is one column, set format.delimiter = ",".'
+            )
 
 
 def _find_quote(head: bytes, delimiter: str) -> str:

@@ -19,7 +19,7 @@ from agent.model.batches import Reject
 from agent.model.errors import FileError, suggest
 from agent.model.text_batch import Layout, TextBatch
 from agent.read.delimited import NO_TABLE
-from agent.read.header import MAX_TITLES, SAMPLE_ROWS, Expected, field_names, find_start
+from agent.read.header import MAX_TITLES, SAMPLE_ROWS, Expected, field_names, find_start, refuse_doubt
 from agent.read.workbook import MAX_WORKBOOK, check_size
 
 _BATCH_CELLS = 100_000
@@ -32,9 +32,9 @@ def read_sheet(
     """Leaves the last rows in `footer`. A line is the sheet's own row number."""
     data = read(MAX_WORKBOOK + 1)
     if not data:
-        raise FileError("it is empty (0 bytes). Have it sent again")
+        raise FileError("it is empty (0 bytes). Have it sent again.")
     if len(data) > MAX_WORKBOOK:
-        raise FileError(f"it is over {MAX_WORKBOOK >> 20} MB, which is the limit for a workbook. Have it sent as CSV")
+        raise FileError(f"it is over {MAX_WORKBOOK >> 20} MB, which is the limit for a workbook. Have it sent as CSV.")
     name, cells = _open(data, format, expected)
     del data
     skip = format.skip or 0
@@ -44,6 +44,7 @@ def read_sheet(
     if not any(map(any, sample)):
         raise FileError(NO_TABLE)
     start = find_start(sample, format, expected)
+    refuse_doubt(sample, start)
     # The table need not begin in column A.
     left = min(next(at for at, cell in enumerate(row) if cell) for row in sample[start.row :] if any(row))
     names = field_names([row[left:] for row in sample], start)[0]
@@ -67,16 +68,16 @@ def _damage_named() -> Iterator[None]:
         raise
     except BaseException as error:  # a panic in the library is no Exception
         if "password" in str(error).lower():
-            raise FileError("the workbook is protected by a password. Have it sent without one") from None
+            raise FileError("the workbook is protected by a password. Have it sent without one.") from None
         raise FileError(
             f"it is damaged, or is not an Excel workbook ({error}). Have it sent again, or if it is text, set "
-            'format.type = "csv"'
+            'format.type = "csv".'
         ) from None
 
 
 def _open(data: bytes, format: Format, expected: Expected) -> tuple[str, Iterator[list[str]]]:
     if data.lstrip()[:1] == b"<":
-        raise FileError("it is an HTML page or XML, not an Excel workbook. Have it sent as .xlsx or CSV")
+        raise FileError("it is an HTML page or XML, not an Excel workbook. Have it sent as .xlsx or CSV.")
     with _damage_named():
         check_size(data, None)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
@@ -102,7 +103,7 @@ def _open(data: bytes, format: Format, expected: Expected) -> tuple[str, Iterato
     if rows is None:
         raise FileError(NO_TABLE)
     if len(best) > 1:
-        raise FileError(f"it has several sheets with tables ({', '.join(best[:8])}). Set format.sheet to one of them")
+        raise FileError(f"it has several sheets with tables ({', '.join(best[:8])}). Set format.sheet to one of them.")
     return best[0], rows
 
 
@@ -113,7 +114,7 @@ def _chosen(names: list[str], wanted: str | int) -> str:
         if name.strip().lower() == str(wanted).strip().lower():
             return name
     raise FileError(
-        f'it has no sheet "{wanted}", only {", ".join(names[:8])}.{suggest(str(wanted), names)} Check format.sheet'
+        f'it has no sheet "{wanted}", only {", ".join(names[:8])}.{suggest(str(wanted), names)} Check format.sheet.'
     )
 
 

@@ -11,12 +11,14 @@ from agent.model.errors import FileError
 from agent.model.strings import quoted
 from agent.model.text_batch import Layout, TextBatch
 from agent.read.blocks import Blocks
+from agent.read.cells import joined
 from agent.read.containers import Member, members
 from agent.read.delimited import read_delimited, split_line
 from agent.read.fixed import cut_line, read_fixed
 from agent.read.header import Expected
-from agent.read.intruders import refuse_footer, tidy, without_second_header
+from agent.read.intruders import tidy
 from agent.read.kinds import file_type
+from agent.read.totals import COMPARED, refuse_footer
 
 
 def read_file(source: Source, format: Format, expected: Expected) -> Generator[TextBatch, None, None]:
@@ -35,7 +37,7 @@ def read_file(source: Source, format: Format, expected: Expected) -> Generator[T
             except FileError as error:
                 if member.name is None:
                     raise
-                raise FileError(f"member {member.name}: {error}. format.members chooses the members to load") from None
+                raise FileError(f"member {member.name}: {error} format.members chooses the members to load.") from None
 
 
 def _read_member(member: Member, name: str, format: Format, expected: Expected) -> Iterator[TextBatch]:
@@ -50,18 +52,16 @@ def _read_member(member: Member, name: str, format: Format, expected: Expected) 
         blocks = Blocks(member.read, format.encoding, footer_lines)
         batches = (read_fixed if kind == "fixed" else read_delimited)(blocks, format, expected)
     # One batch is held back, so that the last one that has rows is known to be the last.
-    held = tidy(next(batches), format)
-    if held.layout.header and format.header is None and not expected.names:
-        held = without_second_header(held)
+    tidied = (tidy(batch, format, has_types=bool(expected.names)) for batch in batches)
+    before, held = None, next(tidied)
     rows = len(held)
-    for batch in batches:
-        batch = tidy(batch, format)
+    for batch in tidied:
         rows += len(batch)
         if len(batch) or batch.rejects:
             yield held
-            held = batch
+            before, held = held, batch
     if format.skip_footer is None and format.trailer is None:
-        refuse_footer(held, rows)
+        refuse_footer(joined(before, held) if before and len(held) < COMPARED else held, rows)
     if format.trailer is None:
         yield held
         return
@@ -71,7 +71,7 @@ def _read_member(member: Member, name: str, format: Format, expected: Expected) 
     if start and not (held.layout.delimiter or "").join(fields).startswith(start):
         raise FileError(
             f"its last line starts with {quoted(fields[0])}, not with format.trailer's {quoted(start)}. "
-            "The file may be cut short"
+            "The file may be cut short."
         )
     yield replace(held, trailer=fields)
 
@@ -90,5 +90,5 @@ def _in_order_of(layout: Layout, batch: TextBatch) -> TextBatch:
     if wanted == found:
         return batch
     if sorted(wanted) != sorted(found) or len(set(found)) < len(found):
-        raise FileError(f"its columns ({', '.join(batch.layout.names[:8])}) are not those of the first member")
+        raise FileError(f"its columns ({', '.join(batch.layout.names[:8])}) are not those of the first member.")
     return replace(batch, columns=[batch.columns[found.index(name)] for name in wanted])

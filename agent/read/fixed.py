@@ -14,7 +14,7 @@ from agent.model.text_batch import Layout, TextBatch
 from agent.read.blocks import MAX_CELLS, Blocks, line_ends
 from agent.read.cells import trimmed
 from agent.read.delimited import NO_TABLE
-from agent.read.header import SAMPLE_ROWS, Expected, find_start
+from agent.read.header import RULE, SAMPLE_ROWS, Expected, Start, find_start, header_under_titles, refuse_doubt
 
 
 def cut_line(line: bytes, format: Format) -> list[str]:
@@ -24,20 +24,18 @@ def cut_line(line: bytes, format: Format) -> list[str]:
 
 def read_fixed(blocks: Blocks, format: Format, expected: Expected) -> Iterator[TextBatch]:
     data = blocks.next()
-    bounds = [0, *line_ends(data).tolist()]
     skip = format.skip or 0
+    bounds = [0, *line_ends(data)[: skip + SAMPLE_ROWS].tolist()]
     rows = [cut_line(data[start:end], format) for start, end in pairwise(bounds[skip : skip + SAMPLE_ROWS])]
     if not any(map(any, rows)):
         raise FileError(NO_TABLE)
-    # A title is cut into cells like any line, so only known names or `skip` can pass over it.
-    start = find_start(rows, format, expected)
-    if not start.known:
-        start = find_start(rows, format.model_copy(update={"skip": skip}), expected)
+    start = _find_start(rows, format, expected)
+    refuse_doubt(rows, start)
     names = tuple(rows[start.row]) if start.header else ("",) * len(rows[0])
     layout = Layout("fixed", names, start.header, skip + start.row)
     first = layout.skip + start.header
-    if start.header and first + 1 < len(bounds) and not data[bounds[first] : bounds[first + 1]].strip(b"-= \r\n"):
-        first += 1  # the rule under a report's header
+    if start.header and RULE.match(data, bounds[first]):
+        first += 1
     blocks.line += first
     data = data[bounds[first] :]
     while True:
@@ -45,6 +43,17 @@ def read_fixed(blocks: Blocks, format: Format, expected: Expected) -> Iterator[T
         if blocks.ended:
             return
         data = blocks.next()
+
+
+def _find_start(rows: list[list[str]], format: Format, expected: Expected) -> Start:
+    known = next((index for index, row in enumerate(rows) if expected.matches(row) > 1), None)
+    if (
+        format.skip is None
+        and format.header is not False
+        and (titles := header_under_titles(rows) if known is None else known)
+    ):
+        return Start(titles, True)
+    return find_start(rows, format.model_copy(update={"skip": 0}), expected)
 
 
 def _cut_block(data: bytes, blocks: Blocks, layout: Layout, format: Format) -> TextBatch:

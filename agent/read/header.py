@@ -11,19 +11,15 @@ from agent.config.format import Format
 from agent.model.columns import name_key
 from agent.model.errors import FileError
 from agent.model.strings import NO_VALUE
+from agent.read.looks import cell_kind, is_usual_name, style
 
 SAMPLE_ROWS = 80
 MAX_TITLES = 50
 MAX_FIELDS = 4096
 Row = Sequence[str]
-_CELL = re.compile(
-    r"(?P<date>(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
-    r"(?:[ T:]\d.*| ?[ap]m)?)"
-    r"|(?P<number>[-+(−$€£¥ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[-)$€£¥% ]*)"
-    r"|(?P<flag>true|false)|(?P<id>[0-9a-f]{8}-[-0-9a-f]{27}|\S+@\S+\.\w+)",
-    re.IGNORECASE,
-)
 _TITLE = re.compile(r"^#|:|\d|\S+ \S+ \S+")
+_DATED_TITLE = re.compile(r"\b(?:report|export(?:ed)?|generated|printed|statement)\b.*\b20\d\d\b", re.IGNORECASE)
+RULE = re.compile(rb"[+|: ]*[-=]{2}[-=+|:,; \t]*(?:\r\n?|\n)")  # the line under a report's header
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +40,7 @@ class Start(NamedTuple):
     row: int  # the index of the header, or of the first row
     header: bool
     known: int = 0  # how many of its names were expected
-
-
-def cell_kind(cell: str) -> str | None:
-    """Roughly what a cell holds: a date, number, flag, id or word."""
-    found = _CELL.fullmatch(cell) if len(cell) < 80 else None
-    return found.lastgroup if found else "word" if cell else None
+    is_doubtful: bool = False  # it could as well be a row
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -86,7 +77,48 @@ def find_start(rows: Sequence[Row], format: Format, expected: Expected) -> Start
     unlike, alike = _contrast(rows[first], rows[first + 1 :])
     if unlike or alike:
         return Start(first, unlike >= alike and not (alike and expected.headerless))
-    return Start(first, not expected.headerless)
+    if expected.headerless or expected.names or any(map(is_usual_name, rows[first])):
+        return Start(first, not expected.headerless)
+    return _among_words(first, rows[first], rows[first + 1 :])
+
+
+def refuse_doubt(rows: Sequence[Row], start: Start) -> None:
+    if start.is_doubtful:
+        line = ", ".join(filter(None, rows[start.row][:5]))[:80]
+        raise FileError(f"its first line ({line}) could be the header or a row. Set format.header to true or false.")
+
+
+def _among_words(index: int, row: Row, below: Sequence[Row]) -> Start:
+    """For a row of words above words. Most such files have a header, so it takes a sign to doubt that."""
+    below = [other for other in below if len(other) == len(row) and any(other) and list(other) != list(row)]
+    columns = [(cell, [other[at] for other in below if other[at]]) for at, cell in enumerate(row[:60]) if cell]
+    columns = [(cell, values) for cell, values in columns if values]
+    if any(_is_code_among(cell, values) for cell, values in columns):
+        return Start(index, False)
+    repeats = any(
+        (len(cell) > 1 and cell in values) or {cell, *values} in ({"Y", "N"}, {"yes", "no"}) for cell, values in columns
+    )
+    is_styled_as_rows = len(below) > 1 and all({style(cell)} == set(map(style, values)) for cell, values in columns)
+    has_several_styles = len({style(cell) for cell, _ in columns} - {"code"}) > 1
+    return Start(index, True, is_doubtful=len(row) > 1 and (repeats or (is_styled_as_rows and has_several_styles)))
+
+
+def _is_code_among(cell: str, values: list[str]) -> bool:
+    """INV-001 above INV-002, or 12 High St above 4 Low Rd; but not address1 above Flat 2."""
+    shapes = {re.sub(r"\d", "9", text) for text in (cell, *values)}
+    return ("99" in min(shapes) and len(shapes) == 1) or all(re.match(r"9+ [A-Z]\w+ \w", shape) for shape in shapes)
+
+
+def header_under_titles(rows: Sequence[Row]) -> int | None:
+    """For fixed widths, where a title is cut into cells like any line: the first full row of words above values."""
+    for index, row in enumerate(rows[:MAX_TITLES]):
+        below = [other for other in rows[index + 1 :] if "".join(other).strip("-= ")]
+        unlike, alike = _contrast(row, below)
+        if alike > unlike and ":" not in "".join(row):
+            return None
+        if all(row) and unlike and not alike and "".join(row).strip("-= ") and not _contrast(below[0], below[1:])[0]:
+            return index
+    return None
 
 
 def field_names(rows: Sequence[Row], start: Start) -> tuple[tuple[str, ...], int]:
@@ -97,7 +129,7 @@ def field_names(rows: Sequence[Row], start: Start) -> tuple[tuple[str, ...], int
     while body and width < len(names) <= MAX_FIELDS and not names[-1] and all(len(row) < len(names) for row in body):
         names = names[:-1]  # a trailing delimiter in the header alone
     if len(names) > MAX_FIELDS:
-        raise FileError(f"it has {len(names):,} columns, and the limit is {MAX_FIELDS:,}. Check format.delimiter")
+        raise FileError(f"it has {len(names):,} columns, and the limit is {MAX_FIELDS:,}. Check format.delimiter.")
     is_trailing = width > len(names) and not any(any(row[len(names) :]) for row in body if len(row) == width)
     return names, width - len(names) if is_trailing else 0
 
@@ -112,8 +144,7 @@ def _contrast(row: Row, below: Sequence[Row]) -> tuple[int, int]:
         usual = Counter(map(cell_kind, cells)).most_common(1)[0][0] if cells else kind
         if kind is None or usual == "word":
             continue
-        heads_a_year = _is_year(cell) and sum(map(_is_year, row)) > 1 and cells and not any(map(_is_year, cells))
-        if kind != usual or heads_a_year:
+        if kind != usual or (cells and _is_label(cell, row, cells)):
             unlike += 1
         else:
             alike += 1
@@ -146,6 +177,18 @@ def _holds_table(rows: Sequence[Row]) -> bool:
     return False
 
 
+def _is_label(number: str, row: Row, values: list[str]) -> bool:
+    """Whether a number names its column: a year, or one of 0, 1, 2 above values of another sort."""
+    if _is_year(number):
+        return (sum(map(_is_year, row)) > 1 or is_usual_name(row[0])) and not any(map(_is_year, values))
+    if number.endswith("%"):
+        return is_usual_name(row[0]) and not any("%" in value for value in values)
+    counted = [cell for cell in row if cell_kind(cell) == "number"]
+    first = int(counted[:1] == ["1"] and row[0] != "1")
+    is_counting = len(counted) > 1 and counted == [str(first + at) for at in range(len(counted))]
+    return is_counting and not all(map(str.isdecimal, values))
+
+
 def _is_year(cell: str) -> bool:
     return len(cell) == 4 and "1900" <= cell <= "2100"
 
@@ -154,9 +197,13 @@ def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
     """A line is passed over only on evidence that it is a title, because a row passed over is a row lost."""
     # A block of labels and values can be longer than the table below it.
     for index in candidates[1:]:
-        if not any(rows[index - 1]) and all(len(row) < len(rows[index]) for row in rows[:index]):
+        if all(len(row) < len(rows[index]) for row in rows[:index]):
             unlike, alike = _contrast(rows[index], rows[index + 1 :])
-            if unlike > alike and usual_width(rows[index:]) == len(rows[index]) > 2:
+            if (
+                unlike > alike
+                and not (alike and any(rows[index - 1]))
+                and usual_width(rows[index:]) == len(rows[index]) > 2
+            ):
                 return index
     width = usual_width(rows[candidates[0] :])
     used = max((sum(map(bool, row)) for row in rows if len(row) == width), default=1)
@@ -178,7 +225,8 @@ def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
             break
         if _is_caption(row, below):
             continue
-        if all(_is_title(title, row, below, unlike > 0, is_set_apart) for title in above):
+        stands_out = unlike > 0 or (all(map(is_usual_name, cells)) and not any(map(is_usual_name, above[0])))
+        if all(_is_title(title, row, below, stands_out, is_set_apart) for title in above):
             return index
     return candidates[0]
 
@@ -202,6 +250,7 @@ def _is_title(row: Row, header: Row, below: Sequence[Row], header_stands_out: bo
     if _contrast(row, below)[1] and len(row) == len(header):
         return header_stands_out and (is_set_apart or row[0].endswith(":"))
     is_marked = row[0].endswith(":") or ": " in row[0] or row[0].startswith("# ")
+    is_marked |= bool(_DATED_TITLE.search(" ".join(cells)))
     if len(header) == 1:
         codes = [bool(re.search(r"\d", other[0])) for other in (header, *below[:12]) if any(other)]
         stands_out = header_stands_out or (len(codes) > 2 and not codes[0] and all(codes[1:]))
@@ -214,12 +263,3 @@ def _is_title(row: Row, header: Row, below: Sequence[Row], header_stands_out: bo
     if len(row) > len(header):
         return header_stands_out and (is_set_apart or reads_as_title)
     return header_stands_out + is_set_apart + is_marked > 1
-
-
-def second_header(rows: Sequence[Row]) -> bool:
-    """Whether the first of these rows, which follow a header, gives units or more names instead of values."""
-    cells = [cell for cell in rows[0] if cell]
-    if len(rows) < 3 or any(cell_kind(cell) != "word" or re.search(r"\d", cell) for cell in cells):
-        return False
-    words = ["" if NO_VALUE.fullmatch(cell) and cell not in "$€£%" else cell for cell in rows[0]]
-    return len(words) > 1 and _contrast(words, rows[1:])[0] > 0

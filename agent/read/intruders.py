@@ -1,37 +1,32 @@
-"""Rows that are not data: blank rows, repeated headers, totals, trailers and second tables."""
+"""Rows that are not data: blank rows, repeated headers, rows of units and second tables."""
 
 import re
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from agent.config.format import Format
 from agent.model.columns import name_key
 from agent.model.errors import FileError
-from agent.model.strings import parts, present, quoted, true_in
+from agent.model.strings import NO_VALUE, Mask, parts, present, quoted, true_in
 from agent.model.text_batch import TextBatch
 from agent.read.cells import trimmed, without
-from agent.read.header import cell_kind, second_header
+from agent.read.looks import is_usual_name, is_value, style
+from agent.read.totals import subtotals
 
-_TOTAL = re.compile(
-    r"\W*(?:(?:grand|sub|report|overall|net)[- ]?)?(?:totals?|totale|totaal|totaux|sum|summe|summa|somme|suma|gesamt"
-    r"|gesamtsumme|zwischensumme|razem|итого|合计|合計)(?:\W*|(?P<more>\W.*))|(?P<all>(?:all|overall)\b.*)",
-    re.IGNORECASE,
+_NEIGHBOURS = 6  # rows on each side that a row is compared with
+_MOST_SUSPECTS = 12  # in a batch; where more rows have words, those are values
+_UNIT = re.compile(r"[(\[].*[)\]]|[$€£%]|°\w?|[kcm]?[gm]|pcs|pieces|units|days|hours|EUR|USD|GBP")
+_NOT_A_ROW = (
+    "the row looks like units or a second header. If it is the header, set format.skip to the lines above it; "
+    "if it is data, set format.header = true"
 )
-_TRAILER = re.compile(
-    r"\W*(?:(?:trailer|trlr?|footer|eof|end[ _]of[ _](?:file|report|data)|(?:record|row|line)[ _]?count)[\W\d_]*"
-    r"|(?:total|number of) (?:records|rows|lines)\b.*|(?:generated|exported|printed) (?:on|at|by)\b.*"
-    r"|\d+ (?:rows?|records?)(?: affected| selected| exported)?\W*|(?:rows|records|count) ?[:=] ?\d+)",
-    re.IGNORECASE,
-)
-_COUNTED = re.compile(r"\W*(?:t|tr|z|end|count|rows|records)\W*", re.IGNORECASE)
-_LAST_ROWS = 3
-_COMPARED = 5000  # rows above the last that it is compared with
 
 
-def tidy(batch: TextBatch, format: Format) -> TextBatch:
-    """Trims the cells and takes out what is no row of the table."""
+def tidy(batch: TextBatch, format: Format, has_types: bool = True) -> TextBatch:
+    """Trims the cells and takes out what is no row of the table. Without types, no column would refuse such a row."""
     layout, width = batch.layout, len(batch.layout.names)
     columns = [trimmed(column) for column in batch.columns] if format.trim and layout.type != "fixed" else batch.columns
     batch = replace(batch, columns=columns[:width])
@@ -42,162 +37,143 @@ def tidy(batch: TextBatch, format: Format) -> TextBatch:
         dropped = ~np.logical_or.reduce([present(column) for column in columns])
     if not format.trim and width == 1:
         dropped |= ~present(trimmed(columns[0]))
-    if dropped.any() and layout.header and format.skip_footer is None:
-        _refuse_second_table(batch, np.flatnonzero(dropped[:-1] & ~dropped[1:]) + 1)
     reasons: dict[int, str] = {}
+    if layout.header:
+        repeats = _repeated_headers(batch)
+        if width == 1:
+            reasons = dict.fromkeys(repeats, "the row repeats the header. Set format.header = false if both are values")
+        elif format.skip_footer is None:
+            reasons = _other_headers(batch, dropped, repeats, not has_types and format.header is None)
+        dropped[repeats] = True
     for spare in columns[width:]:
         for row in np.flatnonzero(present(trimmed(spare))).tolist():
             reasons[row] = f"the row has more than {width} fields. Quote values that hold the delimiter"
-    if layout.header:
-        for row in _repeated_headers(batch):
-            dropped[row] = True
-            if width == 1:
-                reasons[row] = "the row repeats the header. Set format.header = false if both are values"
     if format.skip_footer is None and width > 1:
-        reasons |= _subtotals(batch)
+        reasons |= subtotals(batch)
     dropped[list(reasons)] = True
     return without(batch, dropped, reasons) if dropped.any() else batch
 
 
-def without_second_header(batch: TextBatch) -> TextBatch:
-    """In a job's first file, a row of units would turn every column into text."""
-    rows = list(zip(*([cell or "" for cell in column[:13].to_pylist()] for column in batch.columns), strict=True))
-    if not rows or not second_header(rows):
-        return batch
-    reason = (
-        "the row looks like units or a second header. If it is the header, set format.skip to the lines above it; "
-        "if it is data, set format.header = true"
-    )
-    return without(batch, np.arange(len(batch)) == 0, {0: reason})
+def _rows_holding(values: pa.Array, name: str) -> list[int]:
+    """The rows in which the value is this name, in any case."""
+    offsets, data = parts(values)
+    if not name or not len(data) or data.max() < max(name.upper().encode()):
+        return []
+    rows = np.flatnonzero(offsets[1:] - offsets[:-1] == len(name.encode()))
+    rows = rows[data[offsets[rows]] | 32 == name.encode()[0] | 32] if name.isascii() else rows
+    return rows[true_in(pc.starts_with(values.take(rows), name, ignore_case=True))].tolist() if len(rows) else []
 
 
 def _repeated_headers(batch: TextBatch) -> list[int]:
     names = batch.layout.names
-    at = max((at for at, name in enumerate(names[:2]) if name), default=None)
-    if at is None:
-        return []
-    # The second column serves best, since a file that was joined on may bring its byte order mark before the first.
-    offsets, data = parts(batch.columns[at])
-    name = names[at].upper().encode()
-    if not len(data) or data.max() < max(name):
-        return []
-    rows = np.flatnonzero(offsets[1:] - offsets[:-1] == len(names[at].encode()))
-    rows = rows[data[offsets[rows]] | 32 == names[at].encode()[0] | 32] if name.isascii() else rows
-    rows = (
-        rows[true_in(pc.starts_with(batch.columns[at].take(rows), names[at], ignore_case=True))] if len(rows) else rows
-    )
-    wanted = [name.strip('"').lower() for name in names]
     if len(names) == 1:
-        return [row for row in rows.tolist() if batch.row(row) == list(names)]
-    return [row for row in rows.tolist() if [cell.strip('\ufeff" ').lower() for cell in batch.row(row)] == wanted]
+        return [row for row in _rows_holding(batch.columns[0], names[0]) if batch.row(row) == list(names)]
+    # A file that was joined on may bring its byte order mark before the first name.
+    rows = {row for at in (0, 1) for row in _rows_holding(batch.columns[at], names[at])}
+    wanted = [name_key(name) or name for name in names]
+    return [row for row in sorted(rows) if [name_key(cell) or cell.strip() for cell in batch.row(row)] == wanted]
 
 
-def _subtotals(batch: TextBatch) -> dict[int, str]:
-    first = batch.columns[0]
-    data = parts(first)[1]
-    if not len(data) or data.max() < ord("A") or b"total" not in data.tobytes().lower():
-        return {}
-    labelled = true_in(pc.match_substring_regex(first, r"(?i)^(?:sub|grand)?[- ]?totals?:?$"))
-    # A firm called Total fills its row as the others do.
-    always_filled = [column for column in batch.columns if column.null_count and present(column)[~labelled].all()]
+def _other_headers(batch: TextBatch, is_blank: Mask, repeats: list[int], rejects_doubtful: bool) -> dict[int, str]:
+    """Fails the file at a second table. Gives reasons to reject the rows that may only be units or titles."""
+    after_blanks = np.flatnonzero(is_blank[:-1] & ~is_blank[1:]) + 1
+    if len(after_blanks) > max(len(batch) // 4, 1):
+        after_blanks = after_blanks[:0]  # a double-spaced file
+    is_row = ~is_blank
+    is_row[repeats] = False
+    rows = np.flatnonzero(is_row)
     reasons = {}
-    for row in np.flatnonzero(labelled).tolist():
-        label = first[row].as_py()
-        has_gaps = any(not column[row].is_valid for column in always_filled)
-        if (has_gaps or label.lower().startswith(("sub", "grand"))) and row < len(batch) - 1:
-            reasons[row] = f"{quoted(label)} marks a totals row. If it is data, set format.skip_footer = 0"
+    for repeat in repeats[:_MOST_SUSPECTS]:
+        if (at := int(np.searchsorted(rows, repeat))) and _is_title(batch.row(rows[at - 1]), batch.row(rows[0])):
+            reasons[int(rows[at - 1])] = (
+                "the row is a title above a repeated header. If it is data, set format.skip_footer = 0"
+            )
+    set_apart = {*after_blanks[:_MOST_SUSPECTS].tolist()}
+    set_apart |= {row + 1 for row in set_apart if sum(map(bool, batch.row(row))) == 1}  # past a table's title
+    for row in sorted({*rows[:2].tolist(), *set_apart, *_rows_with_words(batch, rows)}):
+        if row >= len(batch) or not is_row[row] or row == rows[-1]:
+            continue
+        cells = [cell.strip() for cell in batch.row(row)]
+        if any(is_value(cell) or style(cell) == "code" for cell in cells):
+            continue
+        at = int(np.searchsorted(rows, row))
+        above, below = (
+            _columns(batch, some) for some in (rows[max(at - _NEIGHBOURS, 0) : at], rows[at + 1 :][:_NEIGHBOURS])
+        )
+        if at and _starts_table(cells, batch.layout.names, above, below, row in set_apart):
+            raise FileError(
+                f"line {batch.lines[row]} starts a second table: {quoted(batch.raw(row))}. Have each table sent in its "
+                "own file, or leave lines out with format.skip or format.skip_footer (0 if these are rows)."
+            )
+        if rejects_doubtful and at + 2 < len(rows) and _heads_values(cells, above, below):
+            reasons[row] = _NOT_A_ROW
     return reasons
 
 
-def _refuse_second_table(batch: TextBatch, after_blanks: np.ndarray) -> None:
-    if len(after_blanks) > max(len(batch) // 4, 1):
-        return  # a double-spaced file
-    names = [name_key(name) for name in batch.layout.names]
-    for row in after_blanks[:20].tolist():
-        above = [cells for at in range(max(row - 8, 0), row) if any(cells := batch.row(at))]
-        if row + 2 < len(batch) and sum(map(bool, batch.row(row))) == 1 < len(names):
-            row += 1  # past the second table's title
-        cells = [cell.strip() for cell in batch.row(row)]
-        keys = [name_key(cell) for cell in cells]
-        if not above or keys == names or row == len(batch) - 1 or sum(map(bool, cells)) < 2:
-            continue
-        if any(cell_kind(cell) not in ("word", None) for cell in cells):
-            continue
-        over_values = (
-            cell and all(cell_kind(other[at].strip()) not in ("word", None) for other in above)
-            for at, cell in enumerate(cells)
-        )
-        has_headers_case = any(
-            case("".join(cells))
-            and case("".join(batch.layout.names))
-            and not any(case("".join(other)) for other in above)
-            for case in (str.islower, str.isupper)
-        )
-        if any(over_values) or (has_headers_case and len(above) > 1) or set(keys) & set(names) - {""}:
-            raise FileError(
-                f"line {batch.lines[row]} starts a second table: {quoted(batch.raw(row))}. Have each table sent in its "
-                "own file, or leave lines out with format.skip or format.skip_footer (0 if these are rows)"
-            )
+def _is_title(cells: list[str], usual: list[str]) -> bool:
+    return sum(map(bool, cells)) == 1 < sum(map(bool, usual)) and not any(map(is_value, cells))
 
 
-def may_end_in_footer(batch: TextBatch, ends: np.ndarray) -> bool:
-    """Whether any of the files that end before these rows needs a closer look."""
-    rows = (ends[:, None] - np.arange(1, _LAST_ROWS + 1)).ravel().clip(0)
-    return any(map(_may_be_footer, batch.columns[0].take(rows).to_pylist()))
+def _columns(batch: TextBatch, rows: np.ndarray) -> list[list[str]]:
+    return [[cell.strip() for cell in column.take(rows).to_pylist() if cell] for column in batch.columns]
 
 
-def _may_be_footer(first_cell: str | None) -> bool:
-    """A quick test: a last row whose first cell does not pass it is never a footer."""
-    return not first_cell or any(words.fullmatch(first_cell.strip()) for words in (_TOTAL, _TRAILER, _COUNTED))
+def _rows_with_words(batch: TextBatch, rows: np.ndarray) -> list[int]:
+    """A quick search for rows that could be a header: with a word among digits, or with the first name again."""
+    found = _rows_holding(batch.columns[0], batch.layout.names[0])[:_MOST_SUSPECTS]
+    if not len(rows):
+        return found
+    with_digits = (column for column in batch.columns[:30] if is_value(column[rows[0]].as_py() or ""))
+    if (column := next(with_digits, None)) is not None:
+        offsets, data = parts(column)
+        if data.max() >= ord("A"):
+            words = np.flatnonzero((data.take(offsets[:-1], mode="clip") >= ord("A")) & present(column))
+            found += words[:_MOST_SUSPECTS].tolist()
+    return found
 
 
-def refuse_footer(batch: TextBatch, rows_read: int) -> None:
-    """Fails a file whose last rows are totals or a trailer, which only a setting may leave out."""
-    for row in range(len(batch) - 1, max(len(batch) - 1 - _LAST_ROWS, -1), -1):
-        if _may_be_footer(batch.columns[0][row].as_py()) and _is_footer(batch, row, rows_read - len(batch) + row):
-            lines = max([int(batch.lines[-1]), *(reject.line for reject in batch.rejects)]) - batch.lines[row] + 1
-            raise FileError(
-                f"line {batch.lines[row]} looks like a totals row or a trailer: {quoted(batch.raw(row))}. Set "
-                f"format.skip_footer = {lines} to leave it out, format.trailer to check it, or skip_footer = 0 if it "
-                "is data"
-            )
+def _holds_values(column: list[str]) -> bool:
+    return bool(column) and all(map(is_value, column))
 
 
-def _is_footer(batch: TextBatch, row: int, rows_above: int) -> bool:
-    cells = [cell.strip() for cell in batch.row(row)]
-    at, label = next(((at, cell) for at, cell in enumerate(cells) if cell), (0, ""))
-    first = max(row - _COMPARED, 0)
-    above = [column.slice(first, row - first) for column in batch.columns]
-    if label in above[at].to_pylist() and cell_kind(label) == "word" and not _TOTAL.fullmatch(label):
+def _starts_table(
+    cells: list[str], names: tuple[str, ...], above: list[list[str]], below: list[list[str]], is_set_apart: bool
+) -> bool:
+    """Whether a row of words is the header of other rows than those above it. Two signs must say so."""
+    filled = [at for at, cell in enumerate(cells) if cell and not NO_VALUE.fullmatch(cell)]
+    if len({cells[at] for at in filled}) < 2:
         return False
-    counts = any(cell.isdecimal() and len(cell) < 19 and 0 <= int(cell) - rows_above <= 2 for cell in cells[at + 1 :])
-    has_gaps = row > 0 and any(not cell and not column.null_count for cell, column in zip(cells, above, strict=True))
-    is_bare = all(cell_kind(cell) in ("number", None) for cell in cells[at + 1 :])
-    if _TRAILER.fullmatch(label):
-        return is_bare or has_gaps or counts
-    if _COUNTED.fullmatch(label) and not at:
-        is_like_above = any(len(other or "") == len(label) for other in above[0].to_pylist())
-        is_record_type = len(set(above[0].to_pylist())) == 1 < row
-        return counts and is_bare and (is_record_type or (not is_like_above and not label.isdigit()))
-    numbers = [(_amount(cell), above[at]) for at, cell in enumerate(cells) if cell_kind(cell) == "number"]
-    amounts = [(amount, [_amount(cell) for cell in column.to_pylist() if cell]) for amount, column in numbers]
-    adds_up = any(len(others) > 1 and amount and abs(sum(others) - amount) < 0.005 for amount, others in amounts)
-    is_whole = row == rows_above and not first
-    if total := _TOTAL.fullmatch(label):
-        if total["all"]:
-            return adds_up
-        if total["more"]:  # "Total Wine" or "Total for March"
-            return adds_up or (has_gaps and is_bare)
-        could_be_sum = any(not others or amount >= max(others) or min(others) < 0 for amount, others in amounts)
-        return adds_up or has_gaps or (is_bare and (could_be_sum or not amounts))
-    if not at or cell_kind(label) != "number" or not is_bare or above[0].null_count or row < 2:
+    is_over_values = any(_holds_values(above[at]) for at in filled)
+    changes_kinds = any(
+        len(old) > 1 and _holds_values(new) and not any(map(is_value, old))
+        for old, new in zip(above, below, strict=True)
+    )
+    named = _count_names([cells[at] for at in filled if cells[at] not in above[at] + below[at]], names)
+    if is_set_apart:
+        styles = {style(cells[at]) for at in filled}
+        is_styled_as_header = styles == set(map(style, names)) and not any(
+            style(cell) in styles for old in above for cell in old
+        )
+        return is_over_values or changes_kinds or is_styled_as_header or named > 0
+    return is_over_values + changes_kinds + (named * 2 > len(filled)) > 1
+
+
+def _count_names(cells: list[str], names: tuple[str, ...] = ()) -> int:
+    return sum(is_usual_name(cell) or name_key(cell) in map(name_key, names) for cell in cells)
+
+
+def _heads_values(cells: list[str], above: list[list[str]], below: list[list[str]]) -> bool:
+    """Whether a row of words gives units or names for the values below it, and is not a row with a word in it."""
+    filled = [at for at, cell in enumerate(cells) if cell]
+    over_values = [cells[at] for at in filled if _holds_values(below[at])]
+    words = {cell for cell in over_values if _UNIT.fullmatch(cell) or not NO_VALUE.fullmatch(cell)}
+    texts = [at for at in filled if not _holds_values(below[at])]
+    is_like_rows = not texts or any(
+        style(cells[at]) in map(style, above[at] + below[at] * (len(above[at]) < 2)) for at in texts
+    )
+    if words and (not is_like_rows or _count_names([cells[at] for at in filled]) * 2 > len(filled)):
+        return True
+    if any(above):
         return False
-    return adds_up if is_whole else any(others and amount > 2 * max(others) for amount, others in amounts)
-
-
-def _amount(cell: str) -> float:
-    """Roughly: it only tells whether a row looks like a sum, and is never stored."""
-    found = re.fullmatch(r"(.*?)(?:[.,](\d\d?|\d{4,}))?\D*", cell, re.DOTALL)
-    assert found
-    amount = float(f"0{re.sub('[^0-9]', '', found[1])}.{found[2] or 0}")
-    return -amount if "-" in cell or "(" in cell else amount
+    is_label_free = not texts and (bool(words) or (len(over_values) > 1 and not all(cells)))
+    return is_label_free or len(words) > 1 or any(map(_UNIT.fullmatch, words))

@@ -12,9 +12,10 @@ from agent.model.text_batch import TextBatch
 from agent.read.blocks import decoded_whole, line_ends
 from agent.read.delimited import Parser
 from agent.read.dialect import find_layout
-from agent.read.header import Expected
-from agent.read.intruders import may_end_in_footer, tidy
+from agent.read.header import RULE, Expected
+from agent.read.intruders import tidy
 from agent.read.kinds import file_type, packing
+from agent.read.totals import any_ends_in_footer
 
 
 class Joined(NamedTuple):
@@ -44,7 +45,7 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
     is_usual = layout.delimiter and layout.quote == (format.quote or '"') and layout.escape == (format.escape or "")
     if layout.skip or layout.spare or not is_sure or not is_usual or not all(text.startswith(header) for text in texts):
         return None
-    if any(text.startswith((b"--", b"=="), start) for text in texts):
+    if any(RULE.match(text, start) for text in texts):
         return None
     data = b"".join(memoryview(text)[start:] for text in texts)
     if b"\x1a" in data or (format.escape is None and b"\\" in data and b'\\"' in data):
@@ -65,6 +66,6 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
     counts = np.diff(first_rows, append=len(batch))
     if not counts.all() or (batch.lines[first_rows] != first_lines).any():
         return None
-    if format.skip_footer is None and may_end_in_footer(batch, first_rows + counts):
+    if format.skip_footer is None and any_ends_in_footer(batch, first_rows, first_rows + counts):
         return None
     return Joined(batch, counts.tolist(), first_lines - len(line_ends(header)) - 1)

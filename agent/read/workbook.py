@@ -20,9 +20,11 @@ def check_size(data: bytes, name: str | None) -> None:
     if not data.startswith(b"PK"):
         return
     with zipfile.ZipFile(io.BytesIO(data)) as book:
+        if {"xl/workbook.bin", "content.xml"} & set(book.namelist()):  # nothing tells how large their sheets are
+            raise FileError("it is an .xlsb or .ods workbook, which is not read. Have it saved as .xlsx or CSV.")
         if sum(entry.file_size for entry in book.infolist()) > MAX_UNPACKED:
             raise FileError(
-                f"it unpacks to over {MAX_UNPACKED >> 30} GB, the limit for a workbook. Have it sent as CSV"
+                f"it unpacks to over {MAX_UNPACKED >> 30} GB, the limit for a workbook. Have it sent as CSV."
             )
         path = _sheet_path(book, name) if name else None
         if path is None:
@@ -42,7 +44,7 @@ def check_size(data: bytes, name: str | None) -> None:
                 if width * last_row > MAX_CELLS:
                     raise FileError(
                         f"sheet {name} spans {last_row:,} rows of {width:,} columns or more, and the limit is "
-                        f"{MAX_CELLS:,} cells. Have it sent as CSV"
+                        f"{MAX_CELLS:,} cells. Have it sent as CSV."
                     )
 
 

@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 import pyarrow as pa
 import pytest
 import xlsxwriter
+import xlwt
 
 from agent.config.format import Format
 from agent.model.batches import Source
@@ -101,6 +102,19 @@ def test_cells_keep_their_exact_values():
     ]
 
 
+def test_the_old_xls_format():
+    book, buffer = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("one")
+    for row, cells in enumerate([["Prices"], [], ["code", "price", "day"], ["007", 1.25, date(2027, 1, 4)]], 1):
+        for at, cell in enumerate(cells, 1):
+            sheet.write(row, at, cell, xlwt.easyxf(num_format_str="yyyy-mm-dd" if type(cell) is date else "General"))
+    book.save(buffer)
+    result = read(buffer.getvalue(), name="a.xls")
+    assert (result.rows, result.lines) == ([("007", "1.25", "2027-01-04")], [5])
+    with pytest.raises(FileError, match="damaged"):
+        read(buffer.getvalue()[:1000], name="a.xls")
+
+
 def test_an_error_cell_is_a_reject_on_the_sheets_own_row():
     rows = {
         2: [None, None, "Prices"],
@@ -130,8 +144,9 @@ def test_choosing_a_sheet():
         (workbook(one=[["a"]])[:-200], "damaged"),
         (TEXT, "not an Excel workbook"),
         (workbook(one={0: ["a"], 1_000_000: {16_000: "far"}}), "limit is 30,000,000 cells"),
+        (zipped(content_xml="<a/>"), "saved as .xlsx"),
     ],
-    ids=["cut", "text", "vast"],
+    ids=["cut", "text", "vast", "ods"],
 )
 def test_a_bad_workbook_fails_with_its_cause(data, cause):
     with pytest.raises(FileError, match=cause):

@@ -30,6 +30,11 @@ CLEAN = "part,stock,bin\n" + BODY
         "HDR,20270104,ACME\n" + CLEAN,
         "part,stock,bin\n----,-----,---\n" + BODY,
         CLEAN.replace("nut", "Part,STOCK,Bin\nnut"),
+        "part,stock,bin\n----+-----+---\n" + BODY,
+        "Logger 7\nSerial,12345\nInterval,60\n" + CLEAN,
+        "Stock report, Leeds, January 2027\n" + CLEAN,
+        CLEAN.replace(",", "\xa0,\xa0") + "\xa0,,\n",
+        CLEAN.replace("nut", "Part ,Stock.,BIN\nnut"),
         "Stock list,,\n,,\n" + CLEAN,
         "Stock; by bin, weekly\nPrinted: 4 January\n\n" + CLEAN,
         "Site:,Leeds,UK\n" + CLEAN,
@@ -68,6 +73,14 @@ def test_words_that_name_no_column_are_not_taken_for_a_header():
         ("name,city\n\nAnn,Paris,\nBob,Oslo,\n", ["name", "city"], ("Ann", "Paris")),
         ("Staff\nname,city\nAnn,Paris\nBob,Oslo\n", ["name", "city"], ("Ann", "Paris")),
         ("site,2026,2027\nLeeds,1,2\nYork,3,4\n", ["site", "2026", "2027"], ("Leeds", 1, 2)),
+        ("country,2026\nFR,1.5\nDE,2.5\n", ["country", "2026"], ("FR", "1.5")),
+        (",0,1\n0,0.5,0.2\n1,0.7,0.1\n", ["column_1", "0", "1"], (0, "0.5", "0.2")),
+        ("INV-01,open\nINV-02,paid\n", ["column_1", "column_2"], ("INV-01", "open")),
+        ("Ann,12 High St\nBob,4 Low Rd\n", ["column_1", "column_2"], ("Ann", "12 High St")),
+        ("col1,col2\nval1,val2\n", ["col1", "col2"], ("val1", "val2")),
+        ("sku,size\nA,large\nB,4\nC,5\n", ["sku", "size"], ("A", "large")),
+        ("Sales report, May 2027\nname,city\nAnn,Paris\n", ["name", "city"], ("Ann", "Paris")),
+        ("street address\n12 High\n4 Low\n", ["street_address"], ("12 High",)),
         (",size\n0,5\n1,6\n", ["column_1", "size"], (0, 5)),
         ("a,A,,a\n1,2,3,4\n", ["a", "a_2", "column_3", "a_3"], (1, 2, 3, 4)),
         ("#,tag\n1,#new\n#2,old\n", ["column_1", "tag"], ("1", "#new")),
@@ -105,58 +118,8 @@ def test_a_long_row_that_ends_in_an_empty_field_is_not_loaded_shifted():
     assert [reject.line for reject in read("id,firm,note\n1,Oak,a\n2,Elm, Ash,\n3,Fir,b\n").rejects] == [3]
 
 
-def test_a_row_of_units_is_a_reject_and_does_not_make_text_of_the_columns():
-    result = read("part,stock,bin\n,pieces,\n" + BODY)
-    assert (result.rows, [reject.line for reject in result.rejects]) == (ROWS, [2])
-
-
-@pytest.mark.parametrize(
-    "last",
-    [
-        "Total,25,",
-        "TOTAL:,99,",
-        ",25,",
-        "Grand total,25,all",
-        "TRAILER,3,",
-        "T,3,",
-        "All parts,25,",
-        "End of report,,",
-        "\nsite,staff,x\nA,1,y",
-    ],
-)
-def test_a_footer_is_never_loaded_unnoticed(last):
-    with pytest.raises(FileError, match=r"line [56] .*skip_footer"):
-        read(f"{CLEAN}{last}\n")
-    assert read(f"{CLEAN}{last}\n\n", format={"skip_footer": last.count("\n") + 1}).rows == ROWS
-
-
-@pytest.mark.parametrize("last", ["Total,7,depot", "Total Wine,70,left", "end,3,left", "trailer,9,yard", ",8,left"])
-def test_an_honest_last_row_loads(last):
-    assert len(read(f"{CLEAN}{last}\n").rows) == 4
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "id,name\n1,a\n2,b\n\ncode,qty\nx,1\n",
-        "name,qty\na,1\nb,2\n\ncode,day,qty\nx,2027-01-04,1\ny,2027-01-05,2\n",
-        "name,city\nAnn,Paris\nBob,Oslo\n\npart,colour\nbolt,red\n",
-    ],
-)
-def test_neither_of_two_tables_is_lost_or_merged_unnoticed(text):
-    try:
-        assert [reject.line for reject in read(text).rejects] == [5, 6, 7]
-    except FileError as error:
-        assert "line 5 starts a second table" in str(error)
-
-
 def test_a_comma_in_a_column_of_whole_numbers_is_a_field_too_many():
     assert [reject.line for reject in read("id\n1\n2\n3,4\n").rejects] == [4]
-
-
-def test_a_subtotal_is_a_reject():
-    result = read(CLEAN.replace("pin", "Subtotal,19,\npin"))
-    assert (result.rows, [reject.line for reject in result.rejects]) == (ROWS, [4])
 
 
 @pytest.mark.parametrize(
@@ -172,14 +135,23 @@ def test_a_subtotal_is_a_reject():
         ("id,a\n1,b\n".encode("utf-16"), "encoding"),
         (b'id,a\n1,b\n2,"cut sh', "line 3 opens a quote"),
         (b'id;a\n1;"nail\n2;nut\n3;rod 5"\n', "lines 2 to 4 .*quote"),
+        (b'id,a\n1,"' + b"\n" * (5 << 20) + b"2,b\n", "line 2 opens a quote.*500,000 lines"),
+        (b"id~name\n1~a\n", "format.delimiter"),
+        (b"id~|~name\n1~|~a\n", "divided by .~.~"),
+        (b"id name qty\n1 bolt 4\n", "format.delimiter"),
+        (b"id  name\n1   bolt\n", "format.widths"),
+        (b'"id,name"\n"1,a"\n', "Each line is in quotes"),
+        (b"Ann,buyer\nBob,clerk\nCy,buyer\n", "format.header"),
+        (b"US,United States\nFR,France\nDE,Germany\n", "format.header"),
         (b"," * 5000 + b"a\n", "limit is 4,096"),
         (b"id\n" + b"x" * (17 << 20), "line 2 is longer than 16 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_input_fails_with_its_cause(data, cause):
-    with pytest.raises(FileError, match=cause):
+    with pytest.raises(FileError, match=cause) as raised:
         read(data)
+    assert str(raised.value).endswith(".")
 
 
 def test_a_header_alone_loads_no_rows():
@@ -201,3 +173,10 @@ def test_fixed_widths_count_characters():
     result = read(text, name="a.txt", format={"widths": [3, 6, 1]})
     assert result.rows == [(1, "Łódź", 5), (2, "上海", 6), (5, "Bern", 8)]
     assert [(reject.line, reject.raw) for reject in result.rejects] == [(6, "3  Rome"), (7, "4  Oslo  7 more")]
+
+
+@pytest.mark.parametrize("title", ["STOCK\n", "Stock report\nRun: 2027-01-04\n\n", "ACME LTD      PAGE 1\n=========\n"])
+@pytest.mark.parametrize("target", [None, own_table(id="integer", name="text", qty="integer")])
+def test_titles_above_fixed_widths(title, target):
+    result = read(title + "id  name    qty\n1   bolt    4\n2   nut     15\n", target, format={"widths": [4, 8, 5]})
+    assert (result.names, result.rows) == (["id", "name", "qty"], [(1, "bolt", 4), (2, "nut", 15)])

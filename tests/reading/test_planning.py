@@ -86,6 +86,8 @@ def test_a_plainly_bad_value_in_a_first_file_is_a_reject(values, settings, kind)
         (["1"], ["2.00"], "integer", 0),
         (["1"], ["9" * 25], "decimal", 0),
         (["1"], ["2", "007"], "text", 0),
+        (["1"], ["2", "31E4"], "text", 0),
+        (["1"], ["1e3"], "integer", 0),
         (["1.5"], ["007"], "text", 0),
         (["1"], ["A1", "A2", "A3"], "text", 0),
         (["1"], ["2", "oops"], "integer", 1),
@@ -129,6 +131,31 @@ def test_a_spelling_is_settled_and_never_guessed(unclear, clear, contrary, value
     assert read(column(unclear), taught).target.habits == taught.habits
     with pytest.raises(FileError, match=f"earlier files.*{setting}"):
         read(column(contrary), taught)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("$1,234", 1234),
+        ("–6", -6),
+        ("1e5", 100000),
+        ("5. März 2027", "2027-03-05"),
+        ("4 juil. 2027", "2027-07-04"),
+        ("4 de enero de 2027", "2027-01-04"),
+        ("04JAN2027:06:30:00", "2027-01-04 06:30:00"),
+        ("2027-01-04-06.30.00.000000", "2027-01-04 06:30:00"),
+        ("04-JAN-2027 06.30.00 PM", "2027-01-04 18:30:00"),
+        ("6 PM", "18:00:00"),
+        ("2027-01-04-05:00", "2027-01-04-05:00"),
+    ],
+)
+def test_spellings_that_need_no_setting(text, value):
+    assert stored(read(column(text))) == [value]
+
+
+def test_a_two_digit_year_is_named_as_the_cause():
+    [reject] = read(column("13-Jan-27"), own_table(id="integer", v="date")).rejects
+    assert "two-digit year" in reject.reason
 
 
 def test_between_commas_a_point_is_a_decimal_mark():
