@@ -12,8 +12,8 @@ from agent.convert import date_spelling, number_spelling
 from agent.convert.date_spelling import DateSpelling, Order
 from agent.convert.moments import DAY, read_seconds
 from agent.convert.number_spelling import NumberSpelling, respelled, written_out
-from agent.convert.shapes import LONGEST, Group, groups
-from agent.model.strings import NO_VALUE, Mask, Numbers
+from agent.convert.shapes import LONGEST, Group, cast, groups
+from agent.model.strings import NO_VALUE, Mask, Numbers, parts
 
 # Spellings that a number would not give back: 00501 and +4930123.
 _PADDED = re.compile(r"\s*(?:-?09+|\+9{7,}|\+9{1,3}(?: 999){2,})\s*")
@@ -21,6 +21,7 @@ _PADDED = re.compile(r"\s*(?:-?09+|\+9{7,}|\+9{1,3}(?: 999){2,})\s*")
 _CODE = re.compile(r"[09]+E9+|[09]{2,}e9+|[09]+[.,]")
 _LOOKALIKE = re.compile(r"[09]{2,}[eE]9+")  # no program writes 310000 as 31E4
 _GROUPED_ID = re.compile(r"999(?:[ .]999){2,}")
+_ISO_TYPES = {"date": pa.date32(), "timestamp": pa.timestamp("s")}
 
 
 class Example(NamedTuple):
@@ -52,6 +53,9 @@ class Tally:
         self._lines: Numbers = np.empty(0, np.int64)
 
     def add(self, values: pa.Array, lines: Numbers) -> None:
+        if kind := self._familiar_kind(values):
+            self.kinds[kind] += len(values) - values.null_count
+            return
         self._lines = lines
         for group in groups(values, keep_first_zero=self._numbers):
             shape = group.shape
@@ -63,6 +67,21 @@ class Tally:
                 self.kinds["flag" if is_flag else "word"] += group.count
             elif len(shape) > LONGEST or not (self._add_dates(group) or self._add_numbers(group)):
                 self.kinds["code"] += group.count
+
+    def _familiar_kind(self, values: pa.Array) -> str | None:
+        """The kind of values that are all as plain as earlier ones, and so need only be counted."""
+        if self._format or len(values) < 100:
+            return None
+        offsets, data = parts(values)
+        longest = int((offsets[1:] - offsets[:-1]).max())
+        if 0 < longest <= min(self.digits["."].whole, self.digits[","].whole, 18):
+            is_digits = data.min() >= ord("0") and data.max() <= ord("9")
+            return "number" if is_digits and not (data.take(offsets[:-1], mode="clip") == ord("0")).any() else None
+        kind = {10: "date", 19: "timestamp" if self.has_time_of_day else ""}.get(longest)
+        if not kind or not self.kinds[kind] or len(data) != longest * (len(values) - values.null_count):
+            return None
+        is_iso = (data[::longest] > ord("0")).all() and cast(values, _ISO_TYPES[kind]) is not None
+        return kind if is_iso else None
 
     def _example(self, group: Group, among: Mask | None = None) -> Example:
         at = 0 if among is None else int(among.argmax())

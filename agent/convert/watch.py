@@ -109,8 +109,10 @@ class Watch:
         firsts = first_digits(values)
         after_zero = firsts[data.take(firsts) == ord("0")] + 1
         after_zero = after_zero[offsets[np.searchsorted(offsets, after_zero)] != after_zero]
-        return any(mark in text for mark in (b"+", b" 0", b"E", b"e")) or bool(
-            (data.take(after_zero) >= ord("0")).any()
+        return (
+            any(mark in text for mark in (b"+", b"E", b"e"))
+            or (b" " in text and b" 0" in text)
+            or bool((data.take(after_zero) >= ord("0")).any())
         )
 
     def family(self, allows_rejects: bool) -> str | None:

@@ -19,7 +19,8 @@ MAX_FIELDS = 4096
 Row = Sequence[str]
 _TITLE = re.compile(r"^#|:|\d|\S+ \S+ \S+")
 _DATED_TITLE = re.compile(r"\b(?:report|export(?:ed)?|generated|printed|statement)\b.*\b20\d\d\b", re.IGNORECASE)
-RULE = re.compile(rb"[+|: ]*[-=]{2}[-=+|:,; \t]*(?:\r\n?|\n)")  # the line under a report's header
+# The line under a report's header.
+RULE = re.compile(rb"[+|: ]*[-=]{2,}+(?:[+|:,; \t]++[-=]++)*+[+|: ]*(?:\r\n?|\n)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +198,8 @@ def _after_titles(rows: Sequence[Row], candidates: list[int]) -> int:
     """A line is passed over only on evidence that it is a title, because a row passed over is a row lost."""
     # A block of labels and values can be longer than the table below it.
     for index in candidates[1:]:
-        if all(len(row) < len(rows[index]) for row in rows[:index]):
+        is_under_labels = index > 1 and all(rows[index]) and not any(any(row[2:]) for row in rows[:index])
+        if is_under_labels or all(len(row) < len(rows[index]) for row in rows[:index]):
             unlike, alike = _contrast(rows[index], rows[index + 1 :])
             if (
                 unlike > alike

@@ -7,7 +7,7 @@ from agent.model.columns import column_name
 _CELL = re.compile(
     r"(?P<date>(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d)"
     r"(?:[ T:]\d.*| ?[ap]m)?)"
-    r"|(?P<number>[-+(−$€£¥ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[-)$€£¥% ]*)"
+    r"|(?P<number>(?:(?:EUR|USD|GBP|CHF) )?[-+(−$€£¥ ]*[.,]?\d[\d.,'’\s]*(?:e[-+]?\d+)?[-)$€£¥% ]*(?:EUR|USD|GBP|CHF)?)"
     r"|(?P<flag>true|false)"
     r"|(?P<id>[0-9a-f]{8}-[-0-9a-f]{27}|\S+@\S+\.\w+|https?://\S+|\+?[\d ]*\(?\d{3}\)?[- ]\d{3}-\d{4})",
     re.IGNORECASE,

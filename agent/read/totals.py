@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agent.model.errors import FileError
-from agent.model.strings import Numbers, parts, present, quoted, true_in
+from agent.model.strings import Bytes, Numbers, parts, present, quoted, true_in
 from agent.model.text_batch import TextBatch
 from agent.read.looks import amount, cell_kind, is_value
 
@@ -17,7 +17,8 @@ _LAST_ROWS = 3
 _TOTAL = re.compile(
     r"\W*(?:(?:grand|sub|report|overall|net)[- ]?)?(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|somme|suma"
     r"|gesamt|gesamtsumme|gesamtergebnis|zwischensumme|razem|итого|合计|合計)(?:\W*|(?P<more>\W.*))"
-    r"|(?P<vague>(?:all|overall|result|net|balance)(?:[ :].*)?|(?P<mean>average|avg|mean):?|.*\b(?:total|balance)\W*)",
+    r"|(?P<vague>(?:all|overall|result|net|balance|tot|control|checksum)(?:[ :].*)?"
+    r"|(?P<mean>average|avg|mean):?|.*\b(?:total|balance)\W*)",
     re.IGNORECASE,
 )
 _TRAILER = re.compile(
@@ -26,8 +27,9 @@ _TRAILER = re.compile(
     r"|\d+ (?:rows?|records?)(?: affected| selected| exported)?\W*|(?:rows|records|count) ?[:=] ?\d+|page \d+ of \d+)",
     re.IGNORECASE,
 )
-_COUNTED = re.compile(r"\W*(?:t|tr|z|9+|end|count|rows|records)\W*", re.IGNORECASE)
+_COUNTED = re.compile(r"\W*(?:t|tr|z+|9+|end|ctl|control|count|rows|records)\W*", re.IGNORECASE)
 _SUBTOTAL = r"(?i)^(?:(?:sub|grand)?[- ]?totals?(?::| .*)?|.* (?:sub)?total:?)$"
+_RULE = re.compile(r"[-=_]{3,}")
 _REMARK = re.compile(r"^[*#(=]|^--|: ")
 
 
@@ -36,7 +38,7 @@ def subtotals(batch: TextBatch) -> dict[int, str]:
     reasons = {}
     for column in batch.columns[:2]:
         data = parts(column)[1]
-        if not len(data) or data.max() < ord("A") or not (b"otal" in (text := data.tobytes()) or b"OTAL" in text):
+        if not len(data) or data.max() < ord("A") or not _has_otal(data):
             continue
         labelled = true_in(pc.match_substring_regex(column, _SUBTOTAL))
         if labelled.sum() * 2 > len(batch):
@@ -50,6 +52,12 @@ def subtotals(batch: TextBatch) -> dict[int, str]:
             if is_named or ((is_plain or has_gaps) and turn < 50 and _sums_neighbours(batch, row)):
                 reasons[row] = f"{quoted(label)} marks a totals row. If it is data, set format.skip_footer = 0"
     return reasons
+
+
+def _has_otal(data: Bytes) -> bool:
+    """In any case. Far quicker than a search for the word."""
+    lower = data | 32
+    return bool(((lower[:-3] == ord("o")) & (lower[1:-2] == ord("t")) & (lower[3:] == ord("l"))).any())
 
 
 def _sums_neighbours(batch: TextBatch, row: int) -> bool:
@@ -93,8 +101,15 @@ def any_ends_in_footer(batch: TextBatch, starts: Numbers, ends: Numbers) -> bool
 
 
 def _may_be_footer(cells: Sequence[str | None]) -> bool:
-    label = next(filter(None, cells), "")
-    return _is_bare(cells) or bool(_TOTAL.fullmatch(label) or _TRAILER.fullmatch(label))
+    if not cells[0] or _is_bare(cells) or _total_label(cells) is not None:
+        return True
+    return any(words.fullmatch(cells[0].strip()) for words in (_TOTAL, _TRAILER, _RULE))
+
+
+def _total_label(cells: Sequence[str | None]) -> int | None:
+    """Which of the first cells says no more than Total."""
+    found = (_TOTAL.fullmatch(cell) if cell and not cell[0].isdigit() else None for cell in cells[:4])
+    return next((at for at, label in enumerate(found) if label and not label.lastgroup), None)
 
 
 def _is_bare(cells: Sequence[str | None]) -> bool:
@@ -113,61 +128,70 @@ class _Row:
         self._rows_above, self._is_whole = rows_above, rows_above == row - first
         filled = [at for at, cell in enumerate(cells) if cell] or [0]
         self._at = next((at for at in filled if not is_value(cells[at])), filled[0]) if _is_bare(cells) else filled[0]
+        self._at = _total_label(cells) or self._at
         self._label = cells[self._at]
         self._labels = [cell.strip() for cell in self._above[self._at].to_pylist() if cell]
         gaps = (not cell and not column.null_count for cell, column in zip(cells, self._above, strict=True))
         self._has_gaps = row > first and any(gaps)
         steps = np.diff(batch.lines[first : row + 1])
         self._is_set_apart = len(steps) > 1 and steps[-1] > steps[:-1].max() and "\n" not in batch.raw(row - 1)
+        self._is_bare, self._is_word = _is_bare(cells), not is_value(self._label)
+        self._is_out_of_place = self._is_word and bool(self._labels) and all(map(is_value, self._labels[-20:]))
         self._is_last = row == end - 1
         self._is_lone = len(filled) == 1 and self._has_gaps
 
     def is_footer(self) -> bool:
-        cells, label, labels = self._cells, self._label, self._labels
-        total, is_bare, is_word = _TOTAL.fullmatch(label), _is_bare(cells), not is_value(label)
-        if is_word and label in labels and not total:
-            return False
-        counts = any(
-            cell.isdecimal() and len(cell) < 19 and 0 <= int(cell) - self._rows_above <= 2
-            for cell in cells[self._at + 1 :]
-        )
-        if _TRAILER.fullmatch(label) and not (self._at and cells[0]):
-            if label.isalpha() and not label.isupper():  # a trailer is also a thing to sell
-                return is_bare and self._is_last and (counts or self._is_lone or all(map(is_value, labels)))
-            return counts or is_bare or self._has_gaps
-        if _COUNTED.fullmatch(label) and not self._at and counts and is_bare:
-            is_record_type = len(set(labels)) == 1 < len(labels) and label not in labels
-            return is_record_type or (is_word and all(len(other) != len(label) for other in labels))
-        is_out_of_place = is_word and bool(labels) and all(map(is_value, labels[-20:]))
+        cells, label, total = self._cells, self._label, _TOTAL.fullmatch(self._label)
+        if label and all(map(_RULE.fullmatch, filter(None, cells))):
+            return True
         evidence = self._evidence_of_a_sum()
+        if not cells[0] and not self._above[0].null_count and evidence >= (6 if self._is_word else 1):
+            return True
+        if self._is_word and label in self._labels and not total:
+            return False
         if self._at and cells[0]:  # an id comes first, as in any row
             return evidence >= (1 if total and not total["vague"] else 8)
-        if total and total["vague"]:
-            is_average = bool(total["mean"]) and len(labels) > 2 and self._is_average()
-            return is_bare and (
-                evidence > 0
-                or is_average
-                or (self._has_gaps and (is_out_of_place or not cells[0]) and bool(self._numbers()))
-            )
-        if total and total["more"]:  # "Total Wine" or "Total for March"
-            says_so = total["more"].lstrip().startswith((":", "(", "for "))
-            return evidence > 0 or (is_bare and self._has_gaps and (says_so or is_out_of_place or self._is_set_apart))
-        if total:
-            return evidence > 0 or self._has_gaps or (is_bare and self._could_be_a_sum())
-        if not is_bare or len(labels) < 2:
+        return self._is_trailer() or (self._is_total(total, evidence) if total else self._is_unlike_rows(evidence))
+
+    def _is_trailer(self) -> bool:
+        label, labels, rest = self._label, self._labels, list(filter(None, self._cells[self._at + 1 :]))
+        counts = any(cell.isdecimal() and len(cell) < 19 and 0 <= int(cell) - self._rows_above <= 2 for cell in rest)
+        if _TRAILER.fullmatch(label):
+            if label.isalpha() and not label.isupper():  # a trailer is also a thing to sell
+                return self._is_last and all(map(is_value, rest)) and (counts or self._is_lone or self._is_out_of_place)
+            return counts or self._is_bare or self._has_gaps
+        if self._at or not self._is_bare or not _COUNTED.fullmatch(label):
             return False
-        if self._is_lone and is_word:
+        if label.isupper() and len(label) > 2:
+            return counts or self._is_lone
+        is_record_type = len(set(labels)) == 1 < len(labels) and label not in labels
+        return counts and (is_record_type or (self._is_word and all(len(other) != len(label) for other in labels)))
+
+    def _is_total(self, label: re.Match[str], evidence: int) -> bool:
+        if label["vague"]:
+            stands_out = self._has_gaps and (self._is_out_of_place or not self._cells[0]) and not self._is_lone
+            is_average = bool(label["mean"]) and len(self._labels) > 2 and self._is_average()
+            return self._is_bare and (evidence > 0 or is_average or stands_out)
+        if label["more"]:  # "Total Wine" or "Total for March"
+            says_so = label["more"].lstrip().startswith((":", "(", "for "))
+            stands_out = says_so or self._is_out_of_place or self._is_set_apart
+            return evidence > 0 or (self._is_bare and self._has_gaps and stands_out)
+        return evidence > 0 or self._has_gaps or (self._is_bare and self._could_be_a_sum())
+
+    def _is_unlike_rows(self, evidence: int) -> bool:
+        """Under a label that says nothing: a closing note, or a sum that is too exact to be chance."""
+        label, labels = self._label, self._labels
+        if not self._is_bare or len(labels) < 2 or not label:
+            return False
+        if self._is_lone and self._is_word:
             is_remark = bool(_REMARK.search(label)) and not any(map(_REMARK.search, labels))
             is_sentence = label.count(" ") > 2 + max(other.count(" ") for other in labels)
             return self._is_set_apart or is_remark or (label[0].isupper() and is_sentence)
-        if is_out_of_place and self._has_gaps and label[0].isupper() and not re.search(r"\d", label):
+        if self._is_out_of_place and self._has_gaps and label[0].isupper() and not re.search(r"\d", label):
             return True
-        if not cells[0] and not self._above[0].null_count and not is_word:
-            return evidence > 0
-        # Without a known label, a sum must be too exact to be chance. 10, 20 and 30 are three rows.
-        return evidence >= (
-            4 if self._is_set_apart or is_out_of_place else 6 if self._has_gaps else 7 if is_word else 99
-        )
+        if self._is_set_apart or self._is_out_of_place:
+            return evidence >= 4
+        return evidence >= 6 if self._has_gaps else self._is_word and evidence >= 7
 
     def _numbers(self) -> list[tuple[float, int]]:
         cells = enumerate(self._cells)

@@ -13,6 +13,7 @@ TABLE = own_table(part="text", stock="integer", price="decimal")
 FOOTERS = [
     "Total,60,", "TOTAL:,99,", ",60,", ",Total,35.75", "Grand total,60,all", "All parts,60,", "Average,20,11.92",
     "Yhteensä,,35.75", "Toplam,60,35.75", "TRAILER,3,", "T,3,", "End of report,,", "*** END ***,,", "Page 1 of 1,,",
+    "END,,", "ZZZ,3,", "CHECKSUM,60,1.00", "---,---,---", "Total,60,35.75 EUR",
     "Source: ERP,,", "Prices may change without notice,,", "\nConfidential,,", "\nsite,staff,x\nA,1,y",
 ]  # fmt: skip
 
@@ -91,6 +92,16 @@ def test_a_wider_second_table_is_rejected():
 def test_other_intruders_are_rejects_and_do_not_change_the_types(before, intruder):
     result = read(CLEAN.replace(before, f"{intruder}\n{before}") + "rod,1,1.00\n")
     assert (result.rows[:3], [reject.raw for reject in result.rejects]) == (ROWS, intruder.splitlines()[:1])
+
+
+@pytest.mark.parametrize("last", [",EUR,325.25", "2027-01-31,Total,325.25"])
+def test_a_total_among_other_values(last):
+    with pytest.raises(FileError, match="line 4 looks like a totals row"):
+        read(f"day,unit,amount\n2027-01-01,EUR,250\n2027-01-02,EUR,75.25\n{last}\n")
+
+
+def test_dashes_in_one_cell_are_no_rule():
+    assert read("a,b\n--,\nx,y\n").rows == [("--", None), ("x", "y")]
 
 
 def test_a_bad_row_of_words_is_no_second_table():

@@ -35,6 +35,7 @@ CLEAN = "part,stock,bin\n" + BODY
         "Stock report, Leeds, January 2027\n" + CLEAN,
         CLEAN.replace(",", "\xa0,\xa0") + "\xa0,,\n",
         CLEAN.replace("nut", "Part ,Stock.,BIN\nnut"),
+        "Logger,,\nSerial,123,\nRate,60,\n" + CLEAN,
         "Stock list,,\n,,\n" + CLEAN,
         "Stock; by bin, weekly\nPrinted: 4 January\n\n" + CLEAN,
         "Site:,Leeds,UK\n" + CLEAN,
