@@ -1,6 +1,7 @@
 """Running what a job owes, with a time limit and retries. A failed action never undoes a load."""
 
 import os
+import shlex
 import time
 from collections.abc import Collection
 from contextlib import aclosing, suppress
@@ -19,6 +20,7 @@ from agent.model.calendar import Calendar
 from agent.model.entries import Entry, OwedAction
 from agent.model.errors import AgentError
 from agent.model.events import Events
+from agent.model.files import stamp_of
 from agent.model.placeholders import Values
 from agent.model.sql import fill_sql
 from agent.model.text import count
@@ -76,7 +78,7 @@ class ActionRunner:
         if entry and entry.moved_to and (self._job.archive or self._job.failed) and not os.path.lexists(entry.moved_to):
             with suppress(OSError):
                 there = os.lstat(self._job.folder / entry.file_name)
-                return (there.st_size, there.st_mtime_ns) == entry.stamp
+                return stamp_of(there) == entry.stamp
         return False
 
     async def _run_and_record(self, owed: OwedAction, entry: Entry | None) -> None:
@@ -94,7 +96,7 @@ class ActionRunner:
         self._failed.pop(owed.action_key, None)
         if problem:
             self._failed[owed.action_key] = time.monotonic()
-            giving_up = f"; to give up, run `agent skip {entry.file_name}`" if entry else ""
+            giving_up = f"; to give up, run `agent skip {shlex.quote(entry.file_name)}`" if entry else ""
             event, message = (
                 "action.failed",
                 f"{what} failed {count(tries, 'time')}: {problem} It will be tried again{giving_up}.",

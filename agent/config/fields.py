@@ -18,12 +18,18 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath(os.path.join(base, os.path.expanduser(path))))
 
 
+def _not_blank(path: object) -> object:
+    if path == "":
+        raise ValueError("this is empty. Give a path, or remove the key")
+    return path
+
+
 def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
 Duration = Annotated[float, Field(ge=0), BeforeValidator(lambda v: parse_duration(v) if isinstance(v, str) else v)]
 Interval = Annotated[Duration, Field(gt=0)]
-Place = Annotated[Path, AfterValidator(_beside_config)]
+Place = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_beside_config)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Secret = Annotated[str | None, Field(repr=False)]

@@ -99,6 +99,7 @@ def _with_defaults(defaults: dict[str, Any], job: dict[str, Any]) -> dict[str, A
 def _describe(error: ErrorDetails, defaults: dict[str, Any], jobs: dict[str, Any]) -> str:
     """One problem, by its key. The value is left out, because it may be a password."""
     where = [str(part + 1 if isinstance(part, int) else part) for part in error["loc"]]
+    where = [part for part in where if part not in ("constrained-int", "str", "int")]  # the arms of a union
     if len(where) > 2 and where[0] == "jobs" and where[2] in defaults and where[2] not in jobs[where[1]]:
         where[:2] = ["defaults"]
     key = ".".join(where)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from contextlib import suppress
 from datetime import date, timedelta
 from fractions import Fraction
 from functools import cached_property
@@ -19,6 +20,7 @@ from agent.config.pull import Pull
 from agent.config.rules import check_job
 from agent.model.patterns import NameFacts, Pattern, Selector
 from agent.model.placeholders import fixed_part
+from agent.model.sql import split_table_name
 
 # A change to any of these may change what becomes of a file that failed or is held.
 _DECIDING = {
@@ -68,10 +70,18 @@ class Job(Section):
         return Selector(self.pattern, self.exclude, self.done_file)
 
     @cached_property
+    def exports(self) -> list[Path]:
+        return [action.export.to for action in self.actions if action.export]
+
+    @cached_property
+    def output_folders(self) -> frozenset[Path]:
+        """The folders that this job writes to, with their placeholders. Scans leave them out."""
+        return frozenset(filter(None, [self.archive, self.failed, *(export.parent for export in self.exports)]))
+
+    @cached_property
     def own_folders(self) -> frozenset[Path]:
-        """The folders that this job writes to, which scans leave out."""
-        exports = [action.export.to.parent for action in self.actions if action.export]
-        return frozenset(fixed_part(place) for place in [self.archive, self.failed, *exports] if place)
+        """The folders that all its output lies in."""
+        return frozenset(map(fixed_part, self.output_folders))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,6 +126,14 @@ class Job(Section):
             Pattern(text)
         return given
 
+    @field_validator("ledger_schema")
+    @classmethod
+    def _is_one_name(cls, schema: str) -> str:
+        with suppress(ValueError):
+            split_table_name(f"{schema}.file_import")
+            return schema
+        raise ValueError(f'"{schema}" is not the name of a schema. Write it like "etl"')
+
     @field_validator("dates")
     @classmethod
     def _is_a_window(cls, dates: str) -> str:
@@ -158,5 +176,5 @@ class Config(Section):
     stuck_after: Interval = 1800
 
     @cached_property
-    def own_folders(self) -> frozenset[Path]:
-        return frozenset(folder for job in self.jobs.values() for folder in job.own_folders)
+    def output_folders(self) -> frozenset[Path]:
+        return frozenset(folder for job in self.jobs.values() for folder in job.output_folders)

@@ -1,5 +1,6 @@
 """Rules that span several settings, or several jobs. A broken one raises ValueError."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import combinations
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from agent.model.errors import suggest
 from agent.model.patterns import RESERVED
-from agent.model.placeholders import words
+from agent.model.placeholders import regex_of, words
 from agent.model.sql import split_table_name, table_identity, without_text
 
 if TYPE_CHECKING:
@@ -38,8 +39,12 @@ def check_job(job: "Job") -> None:
         raise ValueError("the date in pattern has no year, so files cannot be put in order. Add %Y, or use a *")
     if "/" in job.pattern and not job.recursive:
         raise ValueError("pattern names a subfolder. Set recursive = true, or move that part to folder")
-    if job.folder in (job.archive, job.failed):
+    if any(place and os.path.realpath(place) == os.path.realpath(job.folder) for place in (job.archive, job.failed)):
         raise ValueError("archive and failed must be other folders than folder")
+    for export in job.exports:
+        names = (pattern.example, f"x{pattern.example}")
+        if export.parent == job.folder and any(re.fullmatch(regex_of(export.name), name) for name in names):
+            raise ValueError("an export could overwrite one of the job's own files. Write it to another folder")
     if any(_ENDS_TRANSACTION.search(without_text(sql)) for sql in job.before_sql + job.after_sql):
         raise ValueError("before_sql and after_sql run inside the load's transaction. Remove COMMIT and ROLLBACK")
     _check_placeholders(job)
@@ -50,9 +55,10 @@ def _check_placeholders(job: "Job") -> None:
     of_file = of_name | {"job", "table", "import_id"}
     uses = [("done_file", job.done_file, of_name), ("archive", job.archive, of_file), ("failed", job.failed, of_file)]
     uses += [(f"columns.{name}.value", rule.value, of_file | {"path", "line"}) for name, rule in job.columns.items()]
-    exports = [action.export.to for action in job.actions if action.export]
-    uses += [("export.to", to, of_name | RESERVED) for to in exports]
+    uses += [("export.to", to, of_name | RESERVED) for to in job.exports]
     for key, template, known in uses:
+        if re.search(r"\{date:[^%{}]*\}", str(template or "")):
+            raise ValueError(f"{key} has a date format without %. Write it like {{date:%Y-%m-%d}}")
         for word in words(str(template or "")) - known:
             if not job.for_each:  # a row's pattern may capture it
                 raise ValueError(f"{key} uses {{{word}}}, which has no value there.{suggest(word, known)}")

@@ -1,6 +1,7 @@
 """A driver and a flavor together: SQLAlchemy statements in, rows out."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
@@ -8,9 +9,9 @@ import sqlalchemy as sa
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from agent.database.drivers.base import Address, Driver, Place, Result, Row
-from agent.database.errors import Busy
+from agent.database.errors import BadStatement, Busy
 from agent.database.flavors.base import Flavor
-from agent.model.errors import Unreachable
+from agent.model.errors import AgentError, Unreachable
 from agent.model.tasks import task_group
 
 T = TypeVar("T")
@@ -65,6 +66,24 @@ class Connection:
     async def rollback(self) -> None:
         await self.promptly(self.driver.rollback())
         await self.flavor.after_transaction(self)
+
+    @asynccontextmanager
+    async def still_in_transaction(self, what: str) -> AsyncIterator[None]:
+        """Stops a load whose transaction the user's SQL has ended, as END, TRUNCATE or a procedure can."""
+        save, _, release = self.flavor.savepoint_sql()
+        if not release:
+            yield
+            return
+        await self.execute(save)
+        yield
+        try:
+            await self.execute(release)
+        except AgentError as error:
+            if "savepoint" not in str(error).lower():
+                raise
+            raise BadStatement(
+                f"{what} ended the load's transaction, so nothing was loaded. Remove what commits."
+            ) from None
 
     async def ping(self) -> None:
         await self.flavor.ping(self)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from agent.database.connection import table_at
+from agent.database.errors import BadStatement
 from agent.database.flavors.base import Found
 from agent.database.ledger import Ledger, chunks
 from agent.database.schema import key
-from agent.model.columns import IMPORT_ID, Kind, Table
-from agent.model.errors import ConfigError
+from agent.model.columns import IMPORT_ID, Column, Kind, Table
+from agent.model.errors import ConfigError, FileError
 from agent.model.sql import table_identity
 
 # A note on each table that the agent made: the columns whose types it guessed, with those types.
@@ -47,11 +48,7 @@ class TargetTable:
             await self._create(wanted, key_columns)
         else:
             for column in wanted.columns:
-                old = self.shape.column(column.name)
-                if old is None:
-                    await self._flavor.add_column(self._connection, self.place, column)
-                elif old.type != column.type:
-                    await self._flavor.widen_column(self._connection, self.place, old, column)
+                await self._fit(self.shape.column(column.name), column)
         await self._describe(to_write=False)
 
     async def drop_if_empty(self) -> None:
@@ -105,6 +102,18 @@ class TargetTable:
             for column in found.columns
         )
         return Table(tuple(columns), made_by_agent=True)
+
+    async def _fit(self, old: Column | None, new: Column) -> None:
+        try:
+            if old is None:
+                await self._flavor.add_column(self._connection, self.place, new)
+            elif old.type != new.type:
+                await self._flavor.widen_column(self._connection, self.place, old, new)
+        except BadStatement as error:
+            raise FileError(
+                f"it needs a column {new.name} of type {new.type} in {self.name}, and the database refused that "
+                f"change: {error}. Change the table yourself, and then run `agent retry` on the file"
+            ) from None
 
     async def _create(self, wanted: Table, key_columns: Sequence[str]) -> None:
         flavor = self._flavor

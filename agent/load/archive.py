@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agent.load.arrival import Arrival, Unreadable
 from agent.model.errors import FileChanged
-from agent.model.files import open_plain
+from agent.model.files import open_plain, stamp_of
 from agent.model.placeholders import Values, fill_path
 
 _AT_CWD, _NO_REPLACE = -100, 1
@@ -40,6 +40,8 @@ def move(file: Arrival, place: str) -> None:
         except FileExistsError:
             if not _is_free(place, file):
                 raise
+            if os.path.samefile(os.path.dirname(place), os.path.dirname(file.path)):
+                raise OSError(errno.EINVAL, "they are the same folder") from None
             _remove_this(file)
         except OSError as error:
             if error.errno != errno.EXDEV:
@@ -97,7 +99,7 @@ def _rename_this(file: Arrival, place: str) -> None:
         moved = os.lstat(place)
     except FileNotFoundError:
         return  # whatever watches the archive has taken it already
-    if (moved.st_size, moved.st_mtime_ns) != file.stamp:
+    if stamp_of(moved) != file.stamp:
         rename_new(place, file.path)  # a new arrival slipped in since the check
         raise FileChanged
 
@@ -152,7 +154,7 @@ def _is_free(place: str, file: Arrival) -> bool:
 def _is_copy(place: str, file: Arrival) -> bool:
     try:
         there = os.lstat(place)
-        alike = (there.st_size, there.st_mtime_ns) == file.stamp and not os.path.islink(place)
+        alike = stamp_of(there) == file.stamp and not os.path.islink(place)
         if not alike:
             return False
         with open_plain(place) as copy:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import BinaryIO
 
 from agent.config.job import Job
 from agent.model.errors import FileChanged, Unreachable
-from agent.model.files import Stamp, ends_a_line, open_plain, stays_inside
+from agent.model.files import Stamp, ends_a_line, open_plain, stamp_of, stays_inside
 from agent.model.patterns import NameFacts
 from agent.model.tasks import run_in_steps
 
@@ -48,7 +49,7 @@ class Arrival:
     @property
     def is_in_folder(self) -> bool:
         """False for a file that `retry` takes from `archive` or `failed`."""
-        return self.path == os.path.join(self.job.folder, self.name)
+        return Path(self.path) == self.job.folder / self.name
 
     def values(self, import_day: date) -> dict[str, object]:
         return self.job.values_of(self.name, self.facts, import_day) | {"path": self.path}
@@ -131,5 +132,5 @@ class Arrival:
         # On Windows, stat and fstat do not mean the same by ctime.
         identity = (now.st_ino, now.st_ctime_ns if os.name == "posix" else 0)
         self.identity = self.identity or identity
-        if not stat.S_ISREG(now.st_mode) or (now.st_size, now.st_mtime_ns) != self.stamp or identity != self.identity:
+        if not stat.S_ISREG(now.st_mode) or stamp_of(now) != self.stamp or identity != self.identity:
             raise FileChanged

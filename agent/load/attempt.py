@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from agent.config.job import Job
 from agent.database.errors import Refused
@@ -18,6 +19,9 @@ from agent.model.entries import ONCE_IN_TABLE, Entry, Status
 from agent.model.errors import FileChanged, FileError
 from agent.model.tasks import task_group
 from agent.model.threads import off_loop
+
+if TYPE_CHECKING:
+    from agent.load.delivery import Delivery
 
 
 @dataclass(slots=True)
@@ -46,8 +50,7 @@ class Attempt:
         outcomes = self._decide(files, await gather(ledger, job, files, bool(table and table.has_import_id)))
         await open_entries(ledger, job, outcomes)
         loads = [outcome for outcome in outcomes if outcome.verdict is Verdict.LOAD]
-        if table and loads:
-            await self._load(table, loads)
+        delivery = await self._load(table, loads) if table and loads else None
         for outcome in outcomes:
             if outcome.entry and outcome.file.sha256 is None:
                 await ledger.connection.meanwhile(outcome.file.hash)
@@ -57,10 +60,15 @@ class Attempt:
             kept_out = [twin for load in loads if load.known for twin in load.known.twins if twin.is_kept_out]
             await ledger.update(kept_out, is_kept_out=False)
         await record(ledger, job, self.calendar, outcomes)
-        await off_loop(self._confirm_unchanged, [outcome.file for outcome in outcomes if outcome.entry])
+        recorded = [outcome.file for outcome in outcomes if outcome.entry]
+        await off_loop(self._confirm_unchanged, recorded)
+        if delivery and job.after_sql:
+            # After the ledger's entry, so that SQL which commits by itself cannot commit the rows without it.
+            await delivery.run_sql("after_sql", loads)
+            await off_loop(self._confirm_unchanged, recorded)
         return unread + outcomes
 
-    async def _load(self, table: TargetTable, loads: Sequence[Outcome]) -> None:
+    async def _load(self, table: TargetTable, loads: Sequence[Outcome]) -> "Delivery":
         # Arrow takes a while to import, and most passes load nothing.
         from agent.load.delivery import Delivery
 
@@ -75,6 +83,7 @@ class Attempt:
         finally:
             self.culprit = delivery.current or loads[0].file
         await delivery.remember_habits(loads[-1].file)
+        return delivery
 
     def _read_small(self, files: Sequence[Arrival]) -> list[Outcome]:
         """Gives an outcome for each file that cannot be read."""
@@ -118,7 +127,7 @@ class Attempt:
             for file, known in zip(files, knowns, strict=True)
         ]
         loads = [outcome for outcome in outcomes if outcome.verdict is Verdict.LOAD]
-        if loads and self.job.delivery == "run":
+        if loads and self.job.delivery == "run" and not self.order:
             # The table is about to be emptied, so a part sent again unchanged must load again with the rest.
             for outcome in filter(_is_sent_again, outcomes):
                 outcome.decision = self._despite(outcome.file, Decision(Verdict.LOAD))
@@ -152,7 +161,7 @@ def _is_sent_again(outcome: Outcome) -> bool:
 
 
 def describe_failure(name: str, error: FileError) -> str:
-    text = str(error)
+    text = str(error).rstrip(".")
     if isinstance(error, Refused):
         return f"{name}: the database refused it: {text}. Nothing was loaded. Correct the file or the table."
-    return f"{name} {text}" if text.startswith(("line ", "member ")) else f"{name}: {text}"
+    return f"{name}{'' if text.startswith(('line ', 'member ')) else ':'} {text}{'' if text.endswith('?') else '.'}"

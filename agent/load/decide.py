@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum
 
 from agent.config.job import Job
 from agent.load.arrival import Arrival
 from agent.model.entries import IN_TABLE, ONCE_IN_TABLE, TROUBLED, Entry, Status
+from agent.model.files import Stamp
 from agent.model.patterns import NameFacts
 from agent.model.placeholders import fill, words
 
@@ -46,11 +47,14 @@ class Known:
     twins: list[Entry] = field(default_factory=list)  # the table's entries with its content
     troubled: Sequence[Entry] = ()  # the job's files that are failed or held
     newest: datetime | None = None  # the latest name date that the table has had
+    present: Sequence[Entry] = ()  # in `replace`, the delivery that the table holds
     grown_from: Entry | None = None  # its name's last load, if those bytes are the start of these
     table_has_import_id: bool = False
+    today: datetime = field(default_factory=datetime.now)
 
 
 LOAD = Decision(Verdict.LOAD)
+_FAR_AHEAD = timedelta(days=366)
 
 
 def decide(job: Job, file: Arrival, known: Known, order: Order | None = None) -> Decision:
@@ -68,6 +72,14 @@ def decide(job: Job, file: Arrival, known: Known, order: Order | None = None) ->
     if decision.verdict is Verdict.LOAD and overwrites and not order and _is_outdated_download(job, file, known):
         return Decision(Verdict.STALE, "is skipped: another agent has since loaded a newer copy from the vendor.")
     return decision
+
+
+def is_parked(job: Job, entry: Entry, stamp: Stamp) -> bool:
+    """Whether a file is still as it failed or was held, and nothing has changed that could end that."""
+    if entry.status not in TROUBLED or entry.stamp != stamp or entry.settings != job.fingerprint:
+        return False
+    # A failed file in the folder of a job with `failed` may have been put back on purpose, so it gets another try.
+    return entry.status is Status.HELD or not job.failed
 
 
 def _already_dealt_with(job: Job, file: Arrival, known: Known) -> Decision | None:
@@ -91,9 +103,7 @@ def _already_dealt_with(job: Job, file: Arrival, known: Known) -> Decision | Non
                 Verdict.SKIP,
                 f"is skipped: its content was {what} (import {entry.id}). To load it, {_command('retry', file)}.",
             )
-    # A file found in the folder of a job with `failed` may have been put back on purpose, so it gets another try.
-    unchanged = last and last.stamp == file.stamp and _is_same(last, file) and last.settings == job.fingerprint
-    if last and last.status is Status.FAILED and unchanged and not job.failed:
+    if last and last.status is Status.FAILED and _is_same(last, file) and is_parked(job, last, file.stamp):
         return Decision(Verdict.FAIL, last.error_message or "")
     return None
 
@@ -160,17 +170,37 @@ def _append(job: Job, file: Arrival, known: Known, order: Order | None) -> Decis
 
 def _overwrite(job: Job, file: Arrival, known: Known, order: Order | None) -> Decision:
     date, newest = file.facts.date, known.newest
-    if date and newest and not order and (date.date() < newest.date() if job.delivery == "date" else date < newest):
-        late = f"it is dated {_day(date)}, and the table has had {_day(newest)}"
-        if job.mode == "replace":
-            return Decision(Verdict.SKIP, f"is skipped: {late}.")
+    choices = f"To leave it out, {_command('skip', file)}; to load it, retry."
+    if date and newest and not order and date > max(newest, known.today) + _FAR_AHEAD:
         return Decision(
-            Verdict.HOLD,
-            f"is held: {late}, so it could undo newer rows. To leave it out, {_command('skip', file)}; "
-            "to load it, retry.",
+            Verdict.HOLD, f"is held: it is dated {_day(date)}, so every later file would seem old. {choices}"
         )
+    if outdated := _why_outdated(job, file, known):
+        if job.mode == "replace" and not (order and order.reload):
+            return Decision(
+                Verdict.SKIP, f"is skipped: {outdated}. To go back to it, {_command('retry --reload', file)}."
+            )
+        if not order:
+            return Decision(Verdict.HOLD, f"is held: {outdated}, so it could undo newer rows. {choices}")
     parts = [entry for entry in known.history if entry.status in IN_TABLE]
+    if order and not order.reload and parts and _is_same(parts[-1], file):
+        again = f"To load it again, {_command('retry --reload', file)}."
+        return Decision(Verdict.SKIP, f"is skipped: this content was already {_when(parts[-1])}. {again}")
     return _reload(file, parts, known) if job.delivery == "date" and parts else LOAD
+
+
+def _why_outdated(job: Job, file: Arrival, known: Known) -> str | None:
+    date, newest = file.facts.date, known.newest
+    if date and newest and (date.date() < newest.date() if job.delivery == "date" else date < newest):
+        return f"it is dated {_day(date)}, and the table has had {_day(newest)}"
+    # Without dates, arrival decides; and a file that the ledger met long ago, just as it is, arrived long ago.
+    met = next((entry for entry in known.history if entry.stamp == file.stamp and _is_same(entry, file)), None)
+    is_overtaken = met and known.present and met.status not in ONCE_IN_TABLE and met.id < known.present[0].id
+    return (
+        f"a later file, {known.present[0].file_name}, has been loaded since it came"
+        if is_overtaken and not date
+        else None
+    )
 
 
 def _reload(file: Arrival, earlier: Sequence[Entry], known: Known) -> Decision:
@@ -218,7 +248,7 @@ def _is_outdated_download(job: Job, file: Arrival, known: Known) -> bool:
 
 def _when(entry: Entry) -> str:
     done = "loaded" if entry.status is Status.REPLACED else entry.status.value
-    return f"{done} on {entry.import_date:%Y-%m-%d %H:%M} UTC (import {entry.id})"
+    return f"{done} on {entry.when} (import {entry.id})"
 
 
 def _day(moment: datetime) -> str:

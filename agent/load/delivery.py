@@ -63,14 +63,15 @@ class Delivery:
             return
         # The table is made before `before_sql` runs, which may well name it.
         reading = await self._plan(loads[0].file)
-        await self._run_sql("before_sql", loads, entries)
+        if job.before_sql:
+            async with self._connection.still_in_transaction(f"jobs.{job.name}.before_sql"):
+                await self.run_sql("before_sql", loads)
         swapped, kept = await self._take_out(loads)
         for load, entry in zip(loads, entries, strict=True):
             await self._write(load.file, entry, reading if load is loads[0] else await self._plan(load.file))
         if must_fill and not any(entry.record_count for entry in [*entries, *kept]):
             self._tactics.would_empty = True
             raise Again
-        await self._run_sql("after_sql", loads, entries)
         # Last, because on SQL Server a changed ledger row holds up other jobs' reads until the commit.
         await self._ledger.update(swapped, status=Status.REPLACED)
 
@@ -169,7 +170,8 @@ class Delivery:
         self._habits = together.habits
         return True
 
-    async def _run_sql(self, setting: str, loads: Sequence[Outcome], entries: Sequence[Entry]) -> None:
+    async def run_sql(self, setting: str, loads: Sequence[Outcome]) -> None:
+        entries = [load.entry for load in loads if load.entry]
         values = loads[-1].file.values(self._today) | {
             "import_id": entries[-1].id,
             "rows": sum(entry.record_count for entry in entries),

@@ -22,12 +22,15 @@ async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], table_has_i
         twins[entry.sha256].append(entry)
     in_order = job.mode != "append"
     troubled = await ledger.troubled(scope) if in_order else []
-    newest = await ledger.newest_name_time(scope) if in_order and job.selector.pattern.date_formats else None
+    present = await ledger.with_status(scope, IN_TABLE) if job.mode == "replace" else []
+    newest = max((entry.name_time for entry in present if entry.name_time), default=None)
+    if job.mode == "upsert" and job.selector.pattern.date_formats:
+        newest = await ledger.newest_name_time(scope)
     known = []
     for file in files:
         history = histories[file.name]
         grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
-        known.append(Known(history, twins[file.sha256], troubled, newest, grown_from, table_has_import_id))
+        known.append(Known(history, twins[file.sha256], troubled, newest, present, grown_from, table_has_import_id))
     return known
 
 

@@ -51,6 +51,10 @@ class Entry:
     def stamp(self) -> Stamp:
         return self.size or 0, self.file_mtime or 0
 
+    @property
+    def when(self) -> str:
+        return f"{self.import_date:%Y-%m-%d %H:%M} UTC"
+
 
 class Reject(NamedTuple):
     """A row that is not loaded. A row has one reject at most."""

@@ -31,7 +31,7 @@ LEVELS: dict[str, Level] = {
     # files, rows, rejects: today's, from the ledger, when a job starts. `file` is the job's last one.
     # day_ends: the Unix time of the job's next midnight.
     "job.totals": "debug",
-    # stage: pulling, checking, surveying, loading or committing; done and size: bytes; rows.
+    # stage: pulling, surveying, loading or committing; done and size: bytes; rows.
     "file.progress": "debug",
     "file.finished": "debug",  # no longer in flight, whatever came of it
 }

@@ -10,6 +10,10 @@ from pathlib import Path
 Stamp = tuple[int, int]
 
 
+def stamp_of(facts: os.stat_result) -> Stamp:
+    return facts.st_size, facts.st_mtime_ns
+
+
 class Settling:
     """How long each file has stayed unchanged, by the agent's own clock: a file's time can be anything."""
 

@@ -35,6 +35,10 @@ class Pattern:
     """A glob that ignores letter case, with captures. Without a slash it applies to the last part of a name."""
 
     def __init__(self, text: str) -> None:
+        if not text or re.search(r"\{[^{}%]*,[^{}%]*\}", text):
+            raise ValueError(
+                f'"{text}" is not a pattern. Write it like "*.csv"; for several endings use "*" with exclude'
+            )
         self.text = text
         self.date_formats: list[str] = []
         self.captures: list[str] = []

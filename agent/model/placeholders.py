@@ -42,6 +42,20 @@ def fill_path(template: Path, values: Values) -> Path:
     return Path(PLACEHOLDER.sub(one_name, text))
 
 
+def regex_of(template: str) -> str:
+    """Matches what `fill_path` can make of a template that has forward slashes."""
+
+    def any_value(part: re.Match[str]) -> str:
+        if not part[1]:
+            return re.escape(part[0])
+        if part[1] != "date":
+            return "[^/]+"
+        fields = re.findall("%.|.", part[2] or "%Y-%m-%d")
+        return "".join(r"\d+" if f[1:] in tuple("YymdjHMS") else "[^/]+" if f[1:] else re.escape(f) for f in fields)
+
+    return re.sub(f"{PLACEHOLDER.pattern}|.", any_value, template)
+
+
 def fixed_part(template: Path) -> Path:
     """The folder that every filling of the template lies in."""
     found = PLACEHOLDER.search(str(template))

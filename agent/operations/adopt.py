@@ -1,6 +1,7 @@
 """`agent adopt`: taking over from another tool without loading its files again."""
 
 import ntpath
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
@@ -40,6 +41,8 @@ async def adopt_files(context: Context, from_table: str | None) -> list[dict[str
             await _add_content(job, some, stamps)
             adopted += await context.change(job, partial(_record, job, some))
         left = f" Left out {count(with_error, 'name')} with an error." if with_error else ""
+        if job.pull and not from_table:
+            left = " Files that are only at the vendor will load; --from-table adopts those by name."
         known = f" The ledger already had {len(entries) - adopted:,}." if len(entries) > adopted else ""
         results.append(
             {
@@ -73,11 +76,15 @@ async def _add_content(job: Job, entries: Iterable[Entry], stamps: Mapping[str, 
             entry.size, entry.file_mtime, entry.sha256 = *stamp, file.sha256
 
 
-async def _named_in(context: Context, job: Job, name: str, stamps: Mapping[str, Stamp]) -> tuple[list[Entry], int]:
-    """The job's files that the old tool loaded, and how many names it has only errors for."""
+async def _named_in(context: Context, job: Job, name: str, stamps: dict[str, Stamp]) -> tuple[list[Entry], int]:
+    """The job's files that the old tool loaded, and how many names it has only errors for.
+
+    Takes out of `stamps` the files that are not what it loaded under their name.
+    """
     here = {name.lower(): name for name in stamps}
     entries: dict[str, Entry] = {}
     errors = set()
+    reused = set(stamps) if not re.search(r"[*?{\[]", job.pattern) else set()  # names under which new content comes
     for row in await _old_rows(context, job, name):
         parts = ntpath.normpath(str(row["filename"] or "").strip()).split("\\")
         # Within subfolders, the name is the longest tail of the old path that is here too.
@@ -91,8 +98,14 @@ async def _named_in(context: Context, job: Job, name: str, stamps: Mapping[str, 
         entry = Entry(0, file, Status.ADOPTED, import_date=_moment(row.get("importdate"), job))
         with suppress(ValueError):
             entry.record_count = int(row.get("recordcount") or 0)
+        if file in entries:
+            reused.add(file)
         if file not in entries or entries[file].import_date < entry.import_date:
             entries[file] = entry
+    # Such a file, if newer than the old tool's last import of its name, has not been loaded.
+    for file in reused & entries.keys() & stamps.keys():
+        if stamps[file][1] / 1e9 > entries[file].import_date.timestamp():
+            del stamps[file]
     return sorted(entries.values(), key=lambda entry: entry.import_date), len(errors - entries.keys())
 
 

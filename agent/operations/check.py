@@ -56,7 +56,7 @@ def _checks(context: Context, job: Job) -> Iterator[tuple[str, Check]]:
     if job.pull:
         yield "vendor", partial(_vendor, job)
     for number, action in enumerate(job.actions, 1):
-        if action.run and "{" not in action.run[0]:
+        if action.run:
             yield f"action {number}", partial(off_loop, _program, action.run[0], context.config.path.parent)
         elif action.export:
             yield f"action {number}", partial(off_loop, _writable, fixed_part(action.export.to.parent))

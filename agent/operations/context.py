@@ -17,6 +17,7 @@ from agent.database.pool import Database, Databases
 from agent.load.arrival import Arrival
 from agent.model.entries import Entry
 from agent.model.errors import AgentError, ConfigError, Unreachable, suggest
+from agent.model.files import stamp_of
 from agent.model.text import storable
 from agent.model.threads import off_loop
 from agent.model.units import format_duration
@@ -38,7 +39,7 @@ class Located:
     def arrival(self) -> Arrival | None:
         with suppress(OSError):
             facts = os.lstat(self.path or "")
-            return Arrival.of(self.job, self.name, (facts.st_size, facts.st_mtime_ns), self.path)
+            return Arrival.of(self.job, self.name, stamp_of(facts), self.path)
         return None
 
 
@@ -50,7 +51,7 @@ class Context:
     problems: list[tuple[Job, AgentError]] = field(default_factory=list)  # of `for_each` queries
 
     def folder(self, job: Job) -> Folder:
-        return Folder(job.folder, job.selector, job.recursive, job.own_folders | self.config.own_folders)
+        return Folder.of(job, self.config)
 
     async def in_turn(self, work: Callable[[], Awaitable[T]]) -> T:
         """Does work that takes a table's lock, waiting while a running agent has it."""

@@ -8,7 +8,7 @@ from typing import Any
 from agent.database.ledger import ENDS_A_LINE, HABITS, Scope
 from agent.database.target import TargetTable
 from agent.load.arrival import Arrival
-from agent.load.decide import Decision, Verdict, decide
+from agent.load.decide import Decision, Verdict, decide, is_parked
 from agent.load.facts import gather
 from agent.model.calendar import Calendar
 from agent.model.entries import TROUBLED, Entry, Status
@@ -49,7 +49,10 @@ async def explain(context: Context, located: Located, today: date | None = None)
     """One word for the file's state, and the sentences that explain it."""
     job, name, file = located.job, located.name, located.arrival()
     last = located.history[-1] if located.history else None
-    if last and (not file or not file.is_in_folder or (last.stamp == file.stamp and last.status not in TROUBLED)):
+    is_done = (
+        last and file and last.stamp == file.stamp and (last.status not in TROUBLED or is_parked(job, last, file.stamp))
+    )
+    if last and (not file or not file.is_in_folder or is_done):
         return last.status.value, _tell_entry(last, located)
     if reason := _why_ignored(context, located):
         return "ignored", f"{name} is not one of this job's files: {reason}."
@@ -57,7 +60,7 @@ async def explain(context: Context, located: Located, today: date | None = None)
     if reason := Calendar(job.timezone, job.dates, today).why_outside(file.facts.date):
         return "outside_dates", f"{name} is left out: {reason}. To load it, run `agent retry {shlex.quote(name)}`."
     try:
-        waits_for = await _waits_for(context, file)
+        waits_for = None if last and last.stamp == file.stamp else await _waits_for(context, file, last)
         decision = None if waits_for else await decision_on(context, file)
     except FileChanged:
         waits_for, decision = "its writer to finish: it is still growing", None
@@ -102,7 +105,7 @@ def _why_ignored(context: Context, located: Located) -> str | None:
     return None if folder.look_at(name) else "it is a link, a folder or a special file. Put the file itself there"
 
 
-async def _waits_for(context: Context, file: Arrival) -> str | None:
+async def _waits_for(context: Context, file: Arrival, last: Entry | None) -> str | None:
     job, folder = file.job, context.folder(file.job)
     async with context.databases.of(job).reading() as ledger:
         habits = await ledger.note(HABITS, Scope.of(job).job_key) or {}
@@ -111,14 +114,14 @@ async def _waits_for(context: Context, file: Arrival) -> str | None:
     readier, there, now = Readier(folder, job.settle), folder.look_at(file.name), time.monotonic()
     age = max(time.time() - max(there.st_mtime, there.st_ctime), 0) if there else 0
     readier.judge(file.name, should_end_a_line, now)
-    found = readier.judge(file.name, should_end_a_line, now + age)
+    found = readier.judge(file.name, should_end_a_line, now + age, last is not None and last.status not in TROUBLED)
     if found and found.waits_for and found.is_usual:
         return f"{found.waits_for}: it changed {age:.0f}s ago, and may be still growing"
     return found.waits_for if found else None
 
 
 def _tell_entry(entry: Entry, located: Located) -> str:
-    name, when = located.name, f"on {entry.import_date:%Y-%m-%d %H:%M} UTC (import {entry.id})"
+    name, when = located.name, f"on {entry.when} (import {entry.id})"
     quoted, rows = shlex.quote(name), count(entry.record_count, "row")
     rejects = f" {count(entry.reject_count, 'bad row')}: see `agent rejects {entry.id}`." if entry.reject_count else ""
     stories = {

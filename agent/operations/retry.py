@@ -11,6 +11,7 @@ from agent.load.decide import Order, Verdict
 from agent.load.loader import Loader
 from agent.load.outcome import Outcome
 from agent.model.calendar import Calendar
+from agent.model.entries import IN_TABLE, ONCE_IN_TABLE
 from agent.model.errors import ConfigError, Exit, FileChanged, FileError
 from agent.model.events import Event, Events
 from agent.model.threads import off_loop
@@ -28,7 +29,7 @@ async def retry_file(context: Context, file: str, order: Order) -> tuple[list[di
                 {"event": event.name, "message": event.message, "job": event.job, "file": event.file, **event.facts}
             )
 
-    files = [await _when_ready(context, located), *await _other_parts(context, located)]
+    files = [await _when_ready(context, located), *await _other_parts(context, located, order)]
     files.sort(key=lambda part: (part.stamp[1], part.name))
     calendar, database, events = Calendar(job.timezone), context.databases.of(job), Events(listen)
     loader = Loader(job, calendar, database, events, marker_of=Readier(context.folder(job), 0).marker_path)
@@ -69,7 +70,7 @@ async def _when_ready(context: Context, located: Located) -> Arrival:
     return file
 
 
-async def _other_parts(context: Context, located: Located) -> list[Arrival]:
+async def _other_parts(context: Context, located: Located, order: Order) -> list[Arrival]:
     """The rest of its delivery: loading one part alone would leave the table half full."""
     job = located.job
     if job.delivery not in ("date", "run"):
@@ -80,13 +81,20 @@ async def _other_parts(context: Context, located: Located) -> list[Arrival]:
         return name != located.name and (job.delivery == "run" or len({date and date.date() for date in dates}) == 1)
 
     stamps = {name: stamp for name, stamp in (await off_loop(context.folder(job).scan)).files.items() if is_part(name)}
+    calendar, scope = Calendar(job.timezone, job.dates if job.delivery == "run" else "any"), Scope.of(job)
     async with context.databases.of(job).reading() as ledger:
-        names = stamps.keys() - (await ledger.recorded(Scope.of(job), stamps)).keys()
-        names |= {entry.file_name for entry in await ledger.troubled(Scope.of(job)) if is_part(entry.file_name)}
-    calendar = Calendar(job.timezone, job.dates if job.delivery == "run" else "any")
-    parts = [
-        await context.locate_in(job, name)
-        for name in sorted(names)
-        if not calendar.why_outside(job.selector.pattern.read(name).date)
-    ]
+        waiting = stamps.keys() - (await ledger.recorded(scope, stamps)).keys()
+        names = {name for name in waiting if not calendar.why_outside(job.selector.pattern.read(name).date)}
+        entries = await ledger.troubled(scope)
+        present = await ledger.with_status(scope, IN_TABLE)
+        if order.reload:
+            entries += present if job.delivery == "run" else await ledger.with_status(scope, ONCE_IN_TABLE)
+    last = located.history[-1] if located.history else None
+    if job.delivery == "run" and last and present and last.id < present[0].id:
+        raise ConfigError(
+            f"{located.name} is a part of an earlier run, and alone it would leave the table half full. "
+            "Put all the parts in the folder, and run `agent once`."
+        )
+    names |= {entry.file_name for entry in entries if is_part(entry.file_name)}
+    parts = [await context.locate_in(job, name) for name in sorted(names)]
     return [await _when_ready(context, part) for part in parts if part]

@@ -5,6 +5,7 @@ from typing import Any
 
 from agent.config.job import Job
 from agent.database.ledger import Ledger, Scope
+from agent.load.decide import is_parked
 from agent.model.calendar import Calendar
 from agent.model.errors import AgentError, Exit, worst
 from agent.model.threads import off_loop
@@ -38,7 +39,7 @@ async def _status(context: Context, ledger: Ledger, job: Job, days: int) -> dict
     try:
         stamps = (await off_loop(context.folder(job).scan)).files
         recorded = await ledger.recorded(scope, stamps)
-        parked = {entry.file_name for entry in troubled if entry.stamp == stamps.get(entry.file_name)}
+        parked = {entry.file_name for entry in troubled if is_parked(job, entry, stamps.get(entry.file_name, (0, 0)))}
         waiting = sorted(
             name
             for name in stamps.keys() - recorded.keys() - parked

@@ -14,6 +14,7 @@ from agent.load.rows import key_columns
 from agent.model.batches import Reject, Source, Target
 from agent.model.calendar import Calendar
 from agent.model.errors import ConfigError
+from agent.model.files import stamp_of
 
 
 @dataclass(slots=True)
@@ -38,7 +39,7 @@ def arrival_at(job: Job, name: str, path: str) -> Arrival:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if not stat.S_ISREG(facts.st_mode):
         raise ConfigError(f"{path} is not an ordinary file. Name a file; `agent init` takes a folder.")
-    return Arrival.of(job, name, (facts.st_size, facts.st_mtime_ns), os.path.realpath(path))
+    return Arrival.of(job, name, stamp_of(facts), os.path.realpath(path))
 
 
 def try_file(file: Arrival, job: Job, target: Target, keep: int, whole: bool = True) -> Trial:

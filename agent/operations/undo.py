@@ -18,9 +18,8 @@ async def describe_undo(context: Context, import_id: int) -> str:
     async with context.databases.of(job).reading() as ledger:
         rows = await (await _table_of(ledger, job, entry)).count_imports([import_id])
     differs = "" if rows == entry.record_count else f" It loaded {entry.record_count:,}."
-    when = f"{entry.import_date:%Y-%m-%d %H:%M} UTC"
     removes = f"Undoing it removes {count(rows, 'row')} from {job.table}."
-    return f"Import {import_id} is {entry.file_name}, loaded on {when}. {removes}{differs}"
+    return f"Import {import_id} is {entry.file_name}, loaded on {entry.when}. {removes}{differs}"
 
 
 async def undo_import(context: Context, import_id: int) -> dict[str, Any]:
@@ -51,7 +50,7 @@ async def _table_of(ledger: Ledger, job: Job, entry: Entry) -> TargetTable:
     if job.mode != "append":
         raise ConfigError(
             f'{this} overwrote rows (mode = "{job.mode}"), which cannot be brought back. '
-            "Run `agent retry` on the right file."
+            "Have the right file sent again, or run `agent retry --reload` on it."
         )
     table = await TargetTable.find(ledger, job.table)
     if not (entry.has_import_id and table.has_import_id):

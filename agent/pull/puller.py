@@ -16,7 +16,7 @@ from agent.config.job import Job
 from agent.model.calendar import Calendar
 from agent.model.errors import AgentError, FileChanged, Unreachable
 from agent.model.events import Events
-from agent.model.files import Settling, Stamp
+from agent.model.files import Settling, Stamp, stamp_of
 from agent.model.text import count
 from agent.model.threads import off_loop
 from agent.model.units import format_size
@@ -77,7 +77,6 @@ class Puller:
         self._patience = _FIRST_PATIENCE
         self._may_have_partials = True
         self._publishing = anyio.Lock()
-        self._vendor: Connections | None = None
 
     async def pull(self) -> float | None:
         """One round. Returns the seconds until another is worthwhile, if a file is settling or waiting for room."""
@@ -132,19 +131,12 @@ class Puller:
         _raise_any(vendor, found.errors)
         return count(len(found.stamps), "matching file")
 
-    async def aclose(self) -> None:
-        """Each call above closes its own connections, so this matters only while one is running."""
-        if self._vendor:
-            self._vendor.failure = Unreachable(f"Pulling from {self._settings.address} was stopped.")
-            await self._vendor.aclose()
-
     @asynccontextmanager
     async def _visit(self) -> AsyncIterator[Connections]:
-        vendor = self._vendor = Connections(self._settings)
+        vendor = Connections(self._settings)
         try:
             yield vendor
         finally:
-            self._vendor = None
             if self._telling:
                 self._tell_expected()
             await vendor.aclose()
@@ -211,7 +203,7 @@ class Puller:
         for name in names:
             with suppress(OSError):
                 status = os.stat(self._job.folder / name)
-                stamps[name] = (status.st_size, status.st_mtime_ns)
+                stamps[name] = stamp_of(status)
         return stamps
 
     async def _fetch(self, vendor: Connections, missing: dict[str, Refused], name: str) -> None:

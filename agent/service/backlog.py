@@ -11,10 +11,11 @@ from agent.database.errors import Busy
 from agent.database.ledger import ENDS_A_LINE, HABITS, Scope
 from agent.database.pool import Database
 from agent.database.schema import key
+from agent.load.decide import is_parked
 from agent.model.calendar import Calendar
-from agent.model.entries import Entry, Status
+from agent.model.entries import TROUBLED, Entry
 from agent.model.events import Events
-from agent.model.files import Stamp
+from agent.model.files import Stamp, stamp_of
 from agent.model.patterns import NameFacts
 from agent.model.text import storable
 from agent.read.kinds import is_plain_text
@@ -32,6 +33,7 @@ class Waiting:
     facts: NameFacts
     found_at: float  # on the monotonic clock, like `due`
     is_pulled: bool = False
+    last: Entry | None = None  # its name's last entry, where a marker or `dates` makes that matter
     due: float = 0  # when to look at it again
     waits_for: str | None = "a first look"  # None: it is ready
     is_usual: bool = True
@@ -42,6 +44,16 @@ class Waiting:
     @property
     def is_ready(self) -> bool:
         return self.waits_for is None
+
+    @property
+    def is_known(self) -> bool:
+        """The ledger has met it as it is, so it was whole then."""
+        return self.last is not None and self.last.stamp == self.stamp
+
+    @property
+    def is_stuck(self) -> bool:
+        """Waiting longer will not help."""
+        return self.due == math.inf or bool(self.backoff and self.backoff.is_hopeless)
 
 
 @dataclass(slots=True)
@@ -72,20 +84,26 @@ class Backlog:
             recorded = await self.recorded(fresh)
             self.settled |= recorded
             fresh = {name: stamp for name, stamp in fresh.items() if name not in recorded}
+        latest: dict[str, Entry] = {}
+        if fresh and (self.job.done_file or self.job.dates != "any"):
+            async with self.database.reading() as ledger:
+                latest = await ledger.latest(Scope.of(self.job), fresh)
         now, outside = time.monotonic(), {}
-        for name, stamp in fresh.items():
-            facts = self.job.selector.pattern.read(name)
-            if name in self.waiting:
-                continue
-            if self._is_parked(name, stamp):
-                self.settled[name] = stamp
-            elif reason := self.calendar.why_outside(facts.date):
-                outside[name] = reason
+        for name in fresh.keys() - self.waiting.keys():
+            file = Waiting(name, fresh[name], self.job.selector.pattern.read(name), now, last=latest.get(name))
+            trouble = self.troubled.get(storable(name)) if self.troubled else None
+            if trouble and is_parked(self.job, trouble, file.stamp):
+                self.settled[name] = file.stamp
+            # One that was taken up in its day may still have to be moved, or tried again.
+            elif not file.is_known and (reason := self.calendar.why_outside(file.facts.date)):
+                outside[name] = f"{reason}. To load it, use `agent retry`"
             else:
                 self.settled.pop(name, None)
-                self.waiting[name] = Waiting(name, stamp, facts, now)
+                self.waiting[name] = file
         if outside:
-            await self._leave_out(outside, fresh)
+            await self.report_once(outside)
+            self.settled |= {name: fresh[name] for name in outside}
+            self.outside |= dict.fromkeys(outside, self.calendar.today())
 
     async def recorded(self, stamps: Mapping[str, Stamp]) -> dict[str, Stamp]:
         async with self.database.reading() as ledger:
@@ -99,6 +117,8 @@ class Backlog:
             habits = await ledger.note(HABITS, scope.job_key) or {}
         self.last_ended_a_line = bool(habits.get(ENDS_A_LINE))
         self.set_troubled({entry.file_name: entry for entry in troubled})
+        if not troubled:
+            self.unblock()
 
     def set_troubled(self, troubled: dict[str, Entry]) -> None:
         ids = {entry.id for entry in troubled.values()}
@@ -125,13 +145,14 @@ class Backlog:
         """Looks at each file. Blocking. Gives those that are gone."""
         now, gone = time.monotonic(), []
         for file in files:
-            if file.is_pulled and (there := self.folder.look_at(file.name)):
-                file.is_pulled = (there.st_size, there.st_mtime_ns) == file.stamp
-                if file.is_pulled:
+            if (file.is_pulled or file.is_known) and (there := self.folder.look_at(file.name)):
+                if stamp_of(there) == file.stamp:
                     file.waits_for, file.due = None, now
                     continue
+                file.is_pulled = False
             should_end_a_line = self.last_ended_a_line and is_plain_text(file.name, self.job.format)
-            found = self.readier.judge(file.name, should_end_a_line, now)
+            is_resent = file.last is not None and file.last.status not in TROUBLED
+            found = self.readier.judge(file.name, should_end_a_line, now, is_resent)
             if found is None:
                 gone.append(file)
                 continue
@@ -163,21 +184,3 @@ class Backlog:
             return
         for name in map(subjects.__getitem__, new):
             self.events.emit("file.skipped", f"{name} is left out: {reasons[name]}.", self.job.name, name)
-
-    def _is_parked(self, name: str, stamp: Stamp) -> bool:
-        """Failed or held, and nothing has changed that could end that."""
-        entry = self.troubled.get(storable(name)) if self.troubled else None
-        if not entry or entry.stamp != stamp or entry.settings != self.job.fingerprint:
-            return False
-        return entry.status is Status.HELD or not self.job.failed
-
-    async def _leave_out(self, reasons: dict[str, str], stamps: Mapping[str, Stamp]) -> None:
-        # One that was loaded in its day, and not yet archived, still has to move.
-        for name, stamp in (
-            await self.recorded({name: stamps[name] for name in reasons}) if self.job.archive else {}
-        ).items():
-            del reasons[name]
-            self.waiting.setdefault(name, Waiting(name, stamp, self.job.selector.pattern.read(name), time.monotonic()))
-        await self.report_once({name: f"{reason}. To load it, use `agent retry`" for name, reason in reasons.items()})
-        self.settled |= {name: stamps[name] for name in reasons}
-        self.outside |= dict.fromkeys(reasons, self.calendar.today())

@@ -1,5 +1,6 @@
 """`expect`: saying once, however many agents or runs notice, that a file is late."""
 
+import time
 from datetime import UTC, date, datetime, timedelta
 
 from agent.actions.owed import owed_for_late
@@ -60,10 +61,14 @@ class Deadline:
         return is_news
 
     async def _has_arrived(self, today: date, name_date: date | None) -> bool:
+        midnight, scope = self._calendar.at(today).timestamp() * 1e9, Scope.of(self._job)
         for file in self._backlog.waiting.values():
-            if not name_date or (file.facts.date and file.facts.date.date() == name_date):
+            is_new = not file.is_stuck or file.stamp[1] >= midnight
+            if (file.facts.date and file.facts.date.date() == name_date) if name_date else is_new:
                 return True
         async with self._backlog.database.reading() as ledger:
-            return (
-                await ledger.arrivals(Scope.of(self._job), self._calendar, name_date or today, bool(name_date), 1) > 0
-            )
+            if await ledger.arrivals(scope, self._calendar, name_date or today, bool(name_date), 1):
+                return True
+            # The same content sent again makes no new entry, but leaves its time on the old one.
+            last = None if name_date else await ledger.last_entry(scope)
+        return last is not None and midnight <= last.stamp[1] <= time.time_ns()

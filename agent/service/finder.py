@@ -1,5 +1,6 @@
 """Finding a job's files: a scan at every poll, and a look at each name that an event mentions."""
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,7 +8,7 @@ from contextlib import suppress
 import anyio
 
 from agent.model.errors import Unreachable
-from agent.model.files import Stamp
+from agent.model.files import Stamp, stamp_of
 from agent.model.threads import off_loop
 from agent.service.backlog import Backlog
 from agent.service.shared import Shared
@@ -39,7 +40,8 @@ class Finder:
             self._shared.changes.unsubscribe(self._subscription)
             self._subscription = None
 
-    async def scan(self) -> None:
+    async def scan(self) -> bool:
+        """True if it found something for `hand_over`."""
         async with self._scanning:
             self._backlog.start_day()
             identity = 0
@@ -52,10 +54,14 @@ class Finder:
         for name in gone:
             self._backlog.settled.pop(name, None)
         self._found |= fresh
-        if fresh or self._odd != self._reported_odd:
-            self._wake()
+        # A waiting file is fresh at every scan, so one that is not has gone.
+        missing = [file for name, file in self._backlog.waiting.items() if name not in fresh and file.due == math.inf]
+        for file in missing:
+            file.due = 0
         if problems:
+            self._wake()
             raise Unreachable(problems[0])
+        return bool(fresh or missing) or self._odd != self._reported_odd
 
     async def hand_over(self) -> None:
         """Gives the backlog what was found since the last time."""
@@ -89,7 +95,7 @@ class Finder:
 
     def _look_at(self, names: set[str]) -> dict[str, Stamp]:
         looks = {name: self._folder.look_at(name) for name in names}
-        return {name: (facts.st_size, facts.st_mtime_ns) for name, facts in looks.items() if facts}
+        return {name: stamp_of(facts) for name, facts in looks.items() if facts}
 
     def _on_change(self, name: str) -> None:
         if name and self._folder.wants(name) and len(self._touched) < _MOST_TOUCHED:

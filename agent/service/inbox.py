@@ -1,18 +1,18 @@
 """What the puller needs to know of a job's folder and ledger."""
 
-import math
 import os
 import time
 from collections.abc import Callable, Collection, Mapping
 
 from agent.load.archive import rename_new
+from agent.model.entries import Entry
 from agent.model.errors import Unreachable
-from agent.model.files import Stamp
+from agent.model.files import Stamp, stamp_of
 from agent.model.text import storable
 from agent.model.threads import off_loop
 from agent.service.backlog import Backlog, Waiting
 
-SUPERSEDED = ".superseded"  # within the folder: failed or held files whose name the vendor has used again
+SUPERSEDED = ".superseded"  # within the folder: files that never loaded, and whose name the vendor has used again
 
 
 class Inbox:
@@ -26,15 +26,14 @@ class Inbox:
     @property
     def coming(self) -> dict[str, float]:
         """What is still to come, and since when; less any that must wait for a local file of its name."""
-        return {name: since for name, since in self._expected.items() if name not in self._backlog.waiting}
+        waiting = () if self._job.delivery in ("date", "run") else self._backlog.waiting
+        return {name: since for name, since in self._expected.items() if name not in waiting}
 
     @property
     def is_stalled(self) -> bool:
         """Nothing can come, because each name is taken by a file that only an operator can move on."""
-        waiting = self._backlog.waiting
-        return bool(self._expected) and all(
-            name in waiting and waiting[name].due == math.inf for name in self._expected
-        )
+        files = [self._backlog.waiting.get(name) for name in self._expected]
+        return bool(files) and all(file and file.is_stuck and not self._gives_way(file) for file in files)
 
     async def fetched_before(self, stamps: Mapping[str, Stamp]) -> dict[str, bool]:
         known = dict.fromkeys(await self._backlog.recorded(stamps), True)
@@ -50,29 +49,44 @@ class Inbox:
         return known
 
     async def make_room(self, name: str) -> bool:
-        backlog, path = self._backlog, str(self._job.folder / name)
+        backlog = self._backlog
         there = await off_loop(backlog.folder.look_at, name)
         if not there:
             return True
-        stamp = (there.st_size, there.st_mtime_ns)
-        if name in backlog.waiting:
-            return False
-        entry = backlog.troubled.get(storable(name))
-        if entry and entry.stamp == stamp:
-            # The new file is likely the correction. The old one may be the only copy of its rows, so it is kept.
-            aside = str(self._job.folder / SUPERSEDED / str(entry.id) / name)
-            try:
-                await off_loop(rename_new, path, aside)
-            except OSError as error:
-                raise Unreachable(f"Cannot move {path} to {aside}: {error.strerror}. Check the folder.") from None
-            async with backlog.database.writing() as ledger:
-                await ledger.update([entry], moved_to=aside)
+        stamp, file, entry = stamp_of(there), backlog.waiting.get(name), backlog.troubled.get(storable(name))
+        is_troubled = entry is not None and entry.stamp == stamp
+        if self._gives_way(file) if file else is_troubled:
+            await self._put_aside(name, entry if is_troubled else None)
             return True
-        if not self._job.archive and await backlog.recorded({name: stamp}):
+        if file:
+            return False
+        if not self._job.archive and (backlog.settled.get(name) == stamp or await backlog.recorded({name: stamp})):
             return True
         await backlog.admit({name: stamp})
         self._wake()
         return False
+
+    def _gives_way(self, file: Waiting) -> bool:
+        """A part that waits for the rest of its delivery is outdated once the vendor sends that part again."""
+        return self._job.delivery in ("date", "run") and (file.is_ready or file.is_blocked)
+
+    async def _put_aside(self, name: str, entry: Entry | None) -> None:
+        """The vendor's new file is likely the correction. The old one may be the only copy of its rows."""
+        path, aside = (
+            self._job.folder / name,
+            self._job.folder / SUPERSEDED / str(entry.id if entry else time.time_ns()) / name,
+        )
+        try:
+            await off_loop(rename_new, str(path), str(aside))
+        except FileNotFoundError:
+            return  # another agent has moved it
+        except OSError as error:
+            raise Unreachable(f"Cannot move {path} to {aside}: {error.strerror}. Check the folder.") from None
+        if entry:
+            async with self._backlog.database.writing() as ledger:
+                await ledger.update([entry], moved_to=str(aside))
+        message = f"{name} never loaded, and the vendor has sent another. It is kept in {aside.parent}."
+        self._backlog.events.emit("file.archived", message, self._job.name, name, path=str(aside))
 
     async def outside_dates(self, reasons: Mapping[str, str]) -> None:
         await self._backlog.report_once(reasons)

@@ -35,7 +35,7 @@ class JobRunner:
         self._rule = shared.rule
         self._alarm = Alarm()
         wake = self._alarm.ring
-        folder = Folder(job.folder, job.selector, job.recursive, job.own_folders | shared.config.own_folders)
+        folder = Folder.of(job, shared.config)
         self._backlog = Backlog(
             job, shared.calendar(job), shared.databases.of(job), shared.events, folder, Readier(folder, job.settle)
         )
@@ -104,7 +104,8 @@ class JobRunner:
     async def _scan(self) -> float | None:
         started = time.monotonic()
         try:
-            await self._finder.scan()
+            if await self._finder.scan():
+                self._alarm.ring()
         finally:
             if not self._is_scanned:
                 self._is_scanned = True
@@ -129,6 +130,10 @@ class JobRunner:
         await self._ask_ledger()
         if not self._is_scanned:
             return math.inf
+        # What an earlier run left owed comes before the next load, which could change what an export shows.
+        if time.monotonic() - self._owed_at >= _CHORES_SECONDS and (job.actions or self._owed_at < 0):
+            await worker.actions.run_owed()
+            self._owed_at = time.monotonic()
         if self._is_looking or not self._has_admitted or not was_supplied:
             await self._finder.hand_over()
             self._has_admitted = was_supplied
@@ -147,14 +152,14 @@ class JobRunner:
             self._busy_pause = min(self._busy_pause * 1.5 or 0.05, 1)
             return self._busy_pause
         self._busy_pause = 0
-        worker.tell_troubles()
+        if self._rule.keeps_looking:
+            worker.tell_troubles()
         due = [file.due for file in backlog.waiting.values() if not file.is_ready and not self._is_given_up(file)]
         is_over = was_supplied and self._is_supplied and not self._is_looking and min(due, default=math.inf) == math.inf
         # `once` first sees what the vendor has, before it calls a file late.
         is_late = self._deadline and (was_supplied or not self._rule.once) and await self._deadline.check()
-        if job.actions and (is_late or is_over or time.monotonic() - self._owed_at >= _CHORES_SECONDS):
+        if job.actions and (is_late or is_over):
             await worker.actions.run_owed()
-            self._owed_at = time.monotonic()
         if is_over:
             await backlog.refresh()
             worker.tell_troubles()

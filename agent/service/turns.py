@@ -1,12 +1,13 @@
 """Which of a job's waiting files go next, and which go together."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import groupby
 
 from agent.config.job import Job
 from agent.load.arrival import SMALL_BYTES
+from agent.model.text import storable
 from agent.service.backlog import Waiting
 
 # Small files cost round trips, not bytes, so they share a commit.
@@ -14,7 +15,9 @@ _GROUP_FILES = 500
 _GROUP_BYTES = 4 << 20
 
 
-def take_turns(job: Job, waiting: Iterable[Waiting], coming: Mapping[str, float]) -> Iterator[list[Waiting]]:
+def take_turns(
+    job: Job, waiting: Iterable[Waiting], coming: Mapping[str, float], troubled: Container[str]
+) -> Iterator[list[Waiting]]:
     """`coming` has the names still to come from the vendor, each with the time since when it is expected."""
 
     def order(file: Waiting) -> tuple[datetime, float, int, str]:
@@ -24,23 +27,25 @@ def take_turns(job: Job, waiting: Iterable[Waiting], coming: Mapping[str, float]
     if job.mode == "append":
         yield from _groups(job, sorted((file for file in waiting if file.is_ready), key=order))
         return
-    files = sorted(waiting, key=order)
     dated = [(job.selector.pattern.read(name).date or datetime.min, since) for name, since in coming.items()]
+    is_behind_blocked = False
+    for parts in _deliveries(job, sorted(waiting, key=order), bool(coming)):
+        unready = [part for part in parts if not part.is_ready and not part.is_blocked]
+        if not all(part.is_blocked for part in parts):
+            if any(part.due < math.inf for part in unready) or _is_ahead_of(job, parts[-1], dated):
+                return
+            # What waits for a marker keeps nothing else waiting. Only a correction may pass a blocked file.
+            if not unready and (not is_behind_blocked or storable(parts[0].name) in troubled):
+                yield parts
+        is_behind_blocked |= job.mode == "upsert" and parts[0].is_blocked
+
+
+def _deliveries(job: Job, files: list[Waiting], more_are_coming: bool) -> list[list[Waiting]]:
     if job.delivery == "run":
-        deliveries = [files] if files and not coming else []
-    elif job.delivery == "date":
-        deliveries = [
-            list(parts) for _, parts in groupby(files, lambda file: file.facts.date and file.facts.date.date())
-        ]
-    else:
-        # A file that waits for its marker, or for an operator, does not keep the others waiting.
-        deliveries = [[file] for file in files if file.is_ready or file.due < math.inf]
-    for parts in deliveries:
-        if all(part.is_blocked for part in parts):
-            continue
-        if any(not part.is_ready and not part.is_blocked for part in parts) or _is_ahead_of(job, parts[-1], dated):
-            return
-        yield parts
+        return [files] if files and not more_are_coming else []
+    if job.delivery == "date":
+        return [list(parts) for _, parts in groupby(files, lambda file: file.facts.date and file.facts.date.date())]
+    return [[file] for file in files]
 
 
 def _is_ahead_of(job: Job, file: Waiting, coming: Sequence[tuple[datetime, float]]) -> bool:
@@ -52,7 +57,7 @@ def _is_ahead_of(job: Job, file: Waiting, coming: Sequence[tuple[datetime, float
 
 def _groups(job: Job, files: Sequence[Waiting]) -> Iterator[list[Waiting]]:
     # SQL that runs around each file, or an export after it, must see that file alone.
-    alone = job.before_sql or job.after_sql or any(action.export for action in job.actions)
+    alone = job.before_sql or job.after_sql or job.exports
     group: list[Waiting] = []
     size = 0
     for file in files:

@@ -56,7 +56,7 @@ class Worker:
 
     async def work(self, coming: dict[str, float], before_each: Callable[[], None]) -> None:
         backlog = self._backlog
-        for turn in take_turns(self._job, backlog.waiting.values(), coming):
+        for turn in take_turns(self._job, backlog.waiting.values(), coming, backlog.troubled):
             before_each()
             try:
                 with self._shared.health.working(self._job.name, "loading"):
@@ -80,7 +80,7 @@ class Worker:
                 self._told_troubles.add(entry.id)
                 self._shared.events.emit(
                     "file.failed" if entry.status is Status.FAILED else "file.held",
-                    f"{entry.error_message} (Since {entry.import_date:%Y-%m-%d %H:%M} UTC. It is reported until it is "
+                    f"{entry.error_message} (Since {entry.when}. It is reported until it is "
                     "corrected, or you run `agent retry` or `agent skip` on it.)",
                     self._job.name,
                     entry.file_name,

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from agent.model.files import Settling, Stamp, ends_a_line, open_plain
+from agent.model.files import Settling, Stamp, ends_a_line, open_plain, stamp_of
 from agent.model.units import format_duration
 from agent.watch.scan import Folder
 from agent.watch.writers import is_being_written
@@ -27,18 +27,25 @@ class Readier:
         self._settle = settle
         self._settling = Settling()
 
-    def judge(self, name: str, should_end_a_line: bool = False, now: float | None = None) -> Readiness | None:
+    def judge(
+        self, name: str, should_end_a_line: bool = False, now: float | None = None, is_resent: bool = False
+    ) -> Readiness | None:
         """None if the file is gone. Files that are judged with the same `now` become ready together."""
         facts = self._folder.look_at(name)
         if facts is None:
             self.forget(name)
             return None
-        stamp, path = (facts.st_size, facts.st_mtime_ns), os.path.join(self._folder.path, name)
+        stamp, path = stamp_of(facts), os.path.join(self._folder.path, name)
         # A copy that sets size and time first, and then fills the file in, moves only its ctime.
         still = self._settling.unchanged_for(name, (stamp, facts.st_ino, facts.st_ctime_ns), now)
         marker = self._folder.selector.marker(name)
-        if marker and not self.marker_path(name):
+        if marker and not (marker_path := self.marker_path(name)):
             return Readiness(stamp, f"its marker {marker}", None, is_usual=False)
+        # The marker of the last file of this name may still be there, and says nothing of this one.
+        if marker and is_resent and _changed_at(marker_path or "") < _changed_at(path):
+            return Readiness(
+                stamp, f"a new marker {marker}: the one there is older than the file", None, is_usual=False
+            )
         if still < self._settle:
             return Readiness(stamp, f"it to stay unchanged for {format_duration(self._settle)}", self._settle - still)
         if is_being_written(path):
@@ -66,6 +73,14 @@ class Readier:
 
     def forget(self, name: str) -> None:
         self._settling.forget(name)
+
+
+def _changed_at(path: str) -> int:
+    try:
+        facts = os.lstat(path)
+    except OSError:
+        return 0
+    return facts.st_ctime_ns if os.name == "posix" else max(facts.st_mtime_ns, facts.st_ctime_ns)
 
 
 def _ends_a_line(path: str, size: int) -> bool:

@@ -1,14 +1,20 @@
 """What is in a folder. Links and special files are never followed or opened."""
 
 import os
+import re
 import stat
-from collections.abc import Collection
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent.model.errors import Unreachable
 from agent.model.files import Stamp, stays_inside
 from agent.model.patterns import Selector
+from agent.model.placeholders import regex_of
+
+if TYPE_CHECKING:
+    from agent.config.job import Config, Job
 
 
 @dataclass(slots=True)
@@ -20,19 +26,26 @@ class Listing:
 
 
 class Folder:
-    def __init__(self, path: Path, selector: Selector, recursive: bool, left_out: Collection[Path] = ()) -> None:
+    def __init__(self, path: Path, selector: Selector, recursive: bool, left_out: str = "") -> None:
+        """`left_out` is a regex for the start of the names, or the "subfolder/", that are the agent's own output."""
         self.path = path
         self.selector = selector
         self.recursive = recursive
-        inside = [
-            other.relative_to(path).as_posix() for other in left_out if other != path and other.is_relative_to(path)
-        ]
-        self._left_out = tuple(f"{name}/" for name in inside)
+        self._is_output = re.compile(left_out).match if left_out else None
+
+    @classmethod
+    def of(cls, job: "Job", config: "Config") -> "Folder":
+        def inside(templates: Iterable[Path]) -> list[str]:
+            within = (one for one in templates if one != job.folder and one.is_relative_to(job.folder))
+            return [regex_of(one.relative_to(job.folder).as_posix()) for one in within]
+
+        folders = inside(job.output_folders | config.output_folders) if job.recursive else []
+        left_out = [f"{folder}/" for folder in folders] + [f"{file}$" for file in inside(job.exports)]
+        return cls(job.folder, job.selector, job.recursive, "|".join(left_out))
 
     def wants(self, name: str) -> bool:
-        if "/" in name and (not self.recursive or name.startswith(self._left_out)):
-            return False
-        return self.selector.wants(name)
+        is_output = self._is_output and self._is_output(name)
+        return (self.recursive or "/" not in name) and not is_output and self.selector.wants(name)
 
     def scan(self) -> Listing:
         listing, prefixes = Listing(), [""]
@@ -50,7 +63,8 @@ class Folder:
         return listing
 
     def _scan_one(self, prefix: str, listing: Listing, prefixes: list[str]) -> None:
-        files, wants = listing.files, self.selector.wants
+        files, is_output = listing.files, self._is_output
+        wants = self.wants if is_output else self.selector.wants
         # Through a descriptor each stat looks up one name, not the whole path.
         place = os.open(self.path / prefix, os.O_RDONLY) if os.scandir in os.supports_fd else self.path / prefix
         try:
@@ -67,7 +81,7 @@ class Folder:
                     elif not entry.is_dir(follow_symlinks=False):
                         if wants(name):
                             listing.odd.append(name)
-                    elif self.recursive and entry.name[0] != "." and not f"{name}/".startswith(self._left_out):
+                    elif self.recursive and entry.name[0] != "." and not (is_output and is_output(f"{name}/")):
                         prefixes.append(f"{name}/")
         finally:
             if isinstance(place, int):

@@ -3,19 +3,19 @@
 import sys
 
 if sys.platform == "win32":
-    import _winapi
+    import ctypes
+    from ctypes import wintypes
 
-    _SHARE_READ_AND_DELETE = 0x1 | 0x4
+    _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+    _kernel.CreateFileW.restype = wintypes.HANDLE
+    _READ, _SHARE_READ_AND_DELETE, _OPEN_EXISTING, _SHARING_VIOLATION = 0x80000000, 0x1 | 0x4, 3, 32
 
     def is_being_written(path: str) -> bool:
         """Opening without sharing write access fails while a writer has the file."""
-        try:
-            handle = _winapi.CreateFile(
-                path, _winapi.GENERIC_READ, _SHARE_READ_AND_DELETE, 0, _winapi.OPEN_EXISTING, 0, 0
-            )
-        except OSError as error:
-            return error.winerror == 32  # ERROR_SHARING_VIOLATION
-        _winapi.CloseHandle(handle)
+        handle = _kernel.CreateFileW(path, wintypes.DWORD(_READ), _SHARE_READ_AND_DELETE, None, _OPEN_EXISTING, 0, None)
+        if handle == wintypes.HANDLE(-1).value:
+            return ctypes.get_last_error() == _SHARING_VIOLATION
+        _kernel.CloseHandle(wintypes.HANDLE(handle))
         return False
 
 elif sys.platform == "linux":

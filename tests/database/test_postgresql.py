@@ -95,3 +95,14 @@ def test_a_missing_permission_is_not_the_files_fault(on_postgresql):
     database.sql(f"GRANT INSERT ON orders TO {database.database}")
     on_postgresql.once()
     assert database.ledger("status") == [("loaded",)]
+
+
+def test_a_view_that_forbids_widening_fails_that_file_only(on_postgresql):
+    on_postgresql.job()
+    on_postgresql.drop("a.csv", "id,v\n1,2\n")
+    on_postgresql.once()
+    on_postgresql.database.sql("CREATE VIEW report AS SELECT * FROM orders")
+    on_postgresql.drop("b.csv", "id,v\n2,2.5\n")
+    on_postgresql.drop("c.csv", "id,v\n3,3\n")
+    assert "b.csv: it needs a column v of type decimal" in on_postgresql.once(expect=1).message("file.failed")
+    assert ids(on_postgresql.database) == [1, 3]

@@ -40,3 +40,10 @@ def test_every_statement_of_a_script_runs(workspace):
     workspace.drop("a.csv", numbered(0, 1))
     workspace.once()
     assert workspace.database.column("a", "text") == [";", "x"]
+
+
+def test_sql_that_does_not_compile_fails_no_file(workspace):
+    workspace.job(after_sql="INSERT INTO orders VALUES (1)")
+    workspace.drop("a.csv", numbered(0, 1))
+    workspace.once(expect=2)
+    assert workspace.database.ledger() == []

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.faults import ids, numbered, once_with_fault, proxied, server_port
+from tests.support.faults import ids, numbered, once_with_fault, proxied
 
 MODES = {"append": {}, "upsert": {"mode": "upsert", "key": "id"}, "replace": {"mode": "replace", "delivery": "file"}}
 ROWS = 3000  # of 1 KB each, so several batches
@@ -23,7 +23,7 @@ if os.path.exists("deadly"):
 def kill_as_it_commits(workspace, settings):
     """The outcome is then unknown to the agent, and to this test."""
     database = workspace.database
-    if not server_port(database):
+    if "sqlite" in database.name:
         assert once_with_fault(workspace, "fsync,fdatasync", f"{database.path}-wal", "signal=KILL").code == -9
     elif database.name != "mssql":  # whose traffic is encrypted
         with proxied(database) as (proxy, url):

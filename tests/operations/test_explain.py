@@ -74,3 +74,18 @@ def test_check_names_each_fault(workspace):
     findings = workspace.agent("check", "--json", expect=2).json
     assert [finding["check"] for finding in findings if not finding["ok"]] == ["folder", "archive", "action 1"]
     assert sorted(os.listdir(workspace.root)) == ["agent.toml", "inbox"]
+
+
+def test_a_held_file_is_not_called_ready(workspace):
+    workspace.job(mode="replace", pattern="a.csv")
+    workspace.drop("a.csv", numbered(0, 1))
+    workspace.once()
+    workspace.drop("a.csv", numbered(0, 0))
+    workspace.once(expect=1)
+    assert explained(workspace, "a.csv").startswith("held: a.csv is held: it has no rows")
+
+
+def test_a_large_file_is_explained_before_there_is_a_ledger(workspace):
+    workspace.job()
+    workspace.drop("a.csv", numbered(0, 2000, 1000))
+    assert explained(workspace, "a.csv").startswith("ready")

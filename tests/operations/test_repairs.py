@@ -119,3 +119,13 @@ def test_a_failed_files_bad_rows_go_to_the_vendor_as_a_workbook(workspace):
     workspace.agent("rejects", import_id, "--output", workspace.root / "bad.xlsx")
     rows = list(openpyxl.load_workbook(workspace.root / "bad.xlsx").active.iter_rows(min_row=2))
     assert [(row[1].value, row[-1].value, row[-1].data_type) for row in rows] == [(3, "=1+1", "s"), (5, "four", "s")]
+
+
+def test_a_newer_file_under_a_reused_name_is_not_adopted(workspace):
+    workspace.database.create("old", "FileName text", "ImportDate text")
+    workspace.database.sql("INSERT INTO old VALUES ('orders.csv', '2020-01-01')")
+    workspace.job(pattern="orders.csv", on_resend="append")
+    workspace.drop("orders.csv", numbered(0, 1))
+    workspace.agent("adopt", "--from-table", "old")
+    workspace.once()
+    assert ids(workspace.database) == [0]

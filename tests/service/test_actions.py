@@ -56,3 +56,14 @@ def test_an_action_past_its_time_limit_fails_and_can_be_given_up(workspace):
     assert "did not finish" in workspace.once(expect=1).message("action.failed")
     assert "Gave up 1 failed action" in workspace.agent("skip", "a.csv").out
     workspace.once()
+
+
+def test_what_is_owed_runs_before_the_next_load(workspace):
+    die_once = {"run": ["sh", "-c", "test -e died || { touch died; kill -9 $PPID; }"]}
+    export = {"export": {"query": "SELECT id FROM orders", "to": "out/{stem}.csv"}}
+    workspace.job(mode="replace", delivery="file", actions=[die_once, export])
+    workspace.drop("monday.csv", numbered(1, 1))
+    workspace.real("once", expect=-9)
+    workspace.drop("tuesday.csv", numbered(2, 1))
+    workspace.once()
+    assert (workspace.root / "out/monday.csv").read_text().split() == ["id", "1"]

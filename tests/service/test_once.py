@@ -106,3 +106,19 @@ def test_a_file_is_late_on_business_days_only(workspace, day, file, is_late):
 def test_a_file_is_not_late_before_its_time(workspace):
     workspace.job(expect={"by": "06:00", "days": "mon-sun"})
     assert workspace.once("--date", "2999-01-01").events("job.late") == []
+
+
+def test_an_old_file_that_still_waits_is_not_todays(workspace):
+    workspace.job(done_file="{name}.done", expect={"by": "00:00", "days": "mon-sun"})
+    workspace.drop("old.csv", numbered(0, 1))
+    assert len(workspace.once().events("job.late")) == 1
+
+
+def test_the_same_content_sent_again_today_is_not_late(workspace):
+    workspace.job(archive="archive")
+    workspace.drop("a.csv", numbered(0, 1))
+    workspace.once()
+    workspace.database.sql("UPDATE file_import SET import_date = '2020-01-01 05:00:00'")
+    workspace.job(archive="archive", expect={"by": "00:00", "days": "mon-sun"})
+    workspace.drop("a.csv", numbered(0, 1)).touch()
+    assert workspace.once().events("job.late") == []

@@ -95,3 +95,16 @@ def test_a_large_folder_of_loaded_files_shows_its_one_new_file(workspace):
         event["file"] for event in workspace.once().events() if event["event"] in ("file.loaded", "file.skipped")
     ] == ["7.csv", "new.csv"]
     assert workspace.database.count("orders") == 2102
+
+
+def test_a_job_never_reads_its_own_output(workspace):
+    export = {"query": "SELECT * FROM orders", "to": "inbox/report_{import_id}.csv"}
+    workspace.job(
+        recursive=True, archive="inbox/{date:%Y}", failed="inbox/acme/bad_{date}", actions=[{"export": export}]
+    )
+    workspace.drop("acme/a.csv", numbered(0, 1))
+    assert [workspace.once().files("file.loaded") for _ in range(2)] == [["acme/a.csv"], []]
+    (workspace.root / "link").symlink_to(workspace.inbox)
+    for settings in ({"archive": "link"}, {"actions": [{"export": export | {"to": "inbox/{stem}.csv"}}]}):
+        workspace.job(**settings)
+        workspace.once(expect=2)

@@ -27,15 +27,14 @@ def once_with_fault(workspace, calls, path, fault):
     return Run(done.returncode, done.stdout, done.stderr)
 
 
-def server_port(database):
-    found = re.search(r"(?:Port=|127\.0\.0\.1:)(\d+)", database.url)
-    return int(found[1]) if found else None
+def _server_port(database):
+    return int(re.search(r"(?:Port=|127\.0\.0\.1:)(\d+)", database.url)[1])
 
 
 @contextmanager
 def proxied(database, round_trip=0.0):
     """Gives a proxy and the database's URL through it, unencrypted so that the proxy can see statements."""
-    port = server_port(database)
+    port = _server_port(database)
     with Proxy(port, round_trip) as proxy:
         url = re.sub(rf"(?<=[=:]){port}\b", str(proxy.port), database.url)
         plain = (

@@ -126,7 +126,7 @@ class SQLiteDriver:
                     flags=re.S,
                 )
                 if not is_locked(message) or anyio.current_time() > deadline:
-                    raise sort_error(message, self.name) from None
+                    raise sort_error(message, self.name, "failed to prepare" in str(error).lower()) from None
             await anyio.sleep(0.02)
 
     @contextmanager

@@ -139,9 +139,9 @@ def is_locked(message: str) -> bool:
     return "is locked" in message
 
 
-def sort_error(message: str, database: str) -> AgentError:
+def sort_error(message: str, database: str, would_not_compile: bool = False) -> AgentError:
     if is_locked(message):
         return Unreachable(f"{database} is locked by another program. End its transaction, or raise lock_timeout.")
     if "constraint failed" not in message and _OUTAGE.search(message):
         return Unreachable(f"{database}: {message}. Check its path, its permissions and the free space.")
-    return BadStatement(message) if _WRONG_SQL.search(message) else Refused(message)
+    return BadStatement(message) if would_not_compile or _WRONG_SQL.search(message) else Refused(message)
