@@ -51,6 +51,16 @@ class TargetTable:
                 await self._fit(self.shape.column(column.name), column)
         await self._describe(to_write=False)
 
+    async def filled_but_retyped(self, names: Sequence[str], wanted: Table) -> list[str]:
+        """Those of these columns that hold a value, and that `wanted` would give another type."""
+        filled = []
+        for name in names:
+            old = self.shape and self.shape.column(name)
+            if old and old != wanted.column(name):
+                count = sa.select(sa.func.count(table_at(self.place, [old.name]).c[old.name]))
+                filled += [name] if await self._connection.scalar(count, slow=True) else []
+        return filled
+
     async def drop_if_empty(self) -> None:
         count = sa.select(sa.func.count()).select_from(table_at(self.place, []))
         if not await self._connection.scalar(count, slow=True):

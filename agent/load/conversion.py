@@ -22,6 +22,7 @@ from agent.model.strings import Numbers, only, present, quoted, true_in
 from agent.model.text import storable
 from agent.model.text_batch import Layout, TextBatch
 
+UNTYPED = "untyped"  # the habit that lists columns which are text only for want of a value
 _VALUE_TYPES = {"{line}": Kind.INTEGER, "{import_id}": Kind.INTEGER, "{date}": Kind.DATE}
 
 
@@ -67,9 +68,12 @@ class Conversion:
         is_key = feed.name.lower() in self.mapping.keys
         if rule.value is not None:
             return Wish(feed.name, feed.existing, type, is_key, rule.format, rule.decimal or ".")
-        return Wish(
-            feed.name, feed.existing, type, is_key, rule.format or format.date_format, rule.decimal or format.decimal
-        )
+        known = None if type is None and self._is_untyped(feed) else feed.existing
+        return Wish(feed.name, known, type, is_key, rule.format or format.date_format, rule.decimal or format.decimal)
+
+    def _is_untyped(self, feed: Feed) -> bool:
+        is_guess = feed.existing and feed.existing.inferred and feed.existing.type.kind is Kind.TEXT
+        return bool(is_guess and self._job.infer_types and feed.name in self._target.habits.get(UNTYPED, ()))
 
     def values(self, batch: TextBatch, field: int) -> pa.Array:
         values = batch.columns[field]
@@ -102,7 +106,8 @@ class Conversion:
                 continue
             self.mapping.refuse_extra(feed)
             column = feed.existing or Column(feed.name, plan.type, not watch.wish.is_key, inferred=not watch.wish.type)
-            self.columns.append(column if column.type == plan.type else replace(column, type=plan.type, declared=""))
+            stays = column.type == plan.type or (watch.kind is None and plan.type.kind is Kind.TEXT)
+            self.columns.append(column if stays else replace(column, type=plan.type, declared=""))
         written = {column.name: column for column in self.columns}
         shape = [*(written.pop(column.name, column) for column in (old.columns if old else ())), *written.values()]
         if old is None:
@@ -159,7 +164,14 @@ class Conversion:
             for feed, plan in zip(self.feeds, self._plans, strict=True)
             if plan and feed.field is not None and (headers[feed.field] or not self._layout.header)
         ]
+        untyped = set(old.get(UNTYPED, ())) - {feed.name for feed in self.feeds}
+        if "" in self._job.format.null_values:
+            # Where DDL commits by itself, a new column is already in the table when its first file loads.
+            was_typed = set(old.get("columns", ())) - set(old.get(UNTYPED, ()))
+            guessed = {column.name for column in self.columns if column.inferred and column.type.kind is Kind.TEXT}
+            untyped |= {watch.wish.name for watch in self.planner.watches if not watch.total} & guessed - was_typed
         learned = {
+            UNTYPED: sorted(untyped),
             "columns": old["columns"] if sorted(old.get("columns", ())) == sorted(names) and names else names,
             "decimal": self.planner.marks,
             "date_order": self.planner.orders,

@@ -9,7 +9,7 @@ from agent.database.ledger import ENDS_A_LINE, HABITS, Ledger, Scope
 from agent.database.target import TargetTable
 from agent.load.arrival import Arrival
 from agent.load.outcome import Outcome
-from agent.load.reading import NeedsSurvey, Reading, read_together
+from agent.load.reading import UNTYPED, NeedsSurvey, Reading, read_together
 from agent.load.rejects import TooManyRejects
 from agent.load.rows import RowWriter, key_columns, write_file
 from agent.load.tactics import Again, Tactics
@@ -53,6 +53,8 @@ class Delivery:
     async def load(self, loads: Sequence[Outcome], may_empty: bool) -> None:
         job, entries = self._job, [load.entry for load in loads if load.entry]
         self._habits = self._old_habits = await self._ledger.note(HABITS, self._scope.job_key) or {}
+        if self._tactics.keeps_text:
+            self._habits = self._habits | {UNTYPED: []}
         must_fill = job.mode == "replace" and self._table.shape is not None and not may_empty
         if job.mode == "append" and len(loads) > 1 and self._table.shape:
             swapped, _ = await self._take_out(loads)
@@ -108,9 +110,20 @@ class Delivery:
         self._is_reshaped = reading.table != self._table.shape
         if not self._is_reshaped:
             return reading
+        # Another job or a person may have filled a column that this job has only left empty.
+        untyped = self._habits.get(UNTYPED, [])
+        if filled := await self._table.filled_but_retyped(untyped, reading.table):
+            self._habits = self._habits | {UNTYPED: [name for name in untyped if name not in filled]}
+            return await self._plan(file)
         keys = key_columns(self._job, reading.columns)
         if self._connection.flavor.transactional_ddl:
-            await self._table.reshape(reading.table, keys)
+            try:
+                await self._table.reshape(reading.table, keys)
+            except FileError:
+                if not untyped or self._tactics.keeps_text:
+                    raise
+                self._tactics.keeps_text = True
+                raise Again from None
             return reading
         # Here DDL commits, so it runs alone, and only for types that the whole file has confirmed.
         if survey:

@@ -17,4 +17,5 @@ class Tactics:
     careful: bool = False  # find the rows that the database refuses
     failures: dict[Arrival, FileError] = field(default_factory=dict)
     would_empty: bool = False
+    keeps_text: bool = False  # columns that have had no value yet cannot be retyped, as under a view
     made_table: bool = False  # on a database that cannot roll that back

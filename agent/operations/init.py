@@ -27,7 +27,7 @@ _NOT_TABLES = (
     *_MARKERS, ".toml", ".db", ".db-wal", ".db-shm", ".sqlite", ".md", ".log", ".py", ".sh", ".ps1", ".bat", ".sql",
     ".ini", ".yaml", ".yml", ".md5", ".sha256",
 )  # fmt: skip
-_TABLES = (".csv", ".tsv", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".xls")
 
 
 @dataclass(slots=True)

@@ -95,7 +95,9 @@ def test_a_plainly_bad_value_in_a_first_file_is_a_reject(values, settings, kind)
         (["1"], ["A1", "A2", "A3"], "text", 0),
         (["1"], ["2", "oops"], "integer", 1),
         (["2027-01-04"], ["2027-01-05 06:30"], "timestamp", 0),
-        ([""], ["5"], "text", 0),
+        ([""], ["5"], "integer", 0),
+        ([""], ["007"], "text", 0),
+        (["a"], ["5"], "text", 0),
     ],
 )
 def test_a_later_file_widens_a_guess(first, later, kind, rejects):
