@@ -47,7 +47,8 @@ class Attempt:
         if table and table.shape and self.tactics.made_table and self.tactics.failures:
             await table.drop_if_empty()
         self.culprit = files[0]
-        outcomes = self._decide(files, await gather(ledger, job, files, bool(table and table.has_import_id)))
+        knowns = await gather(ledger, job, files, bool(table and table.has_import_id), self.calendar.today())
+        outcomes = self._decide(files, knowns)
         await open_entries(ledger, job, outcomes)
         loads = [outcome for outcome in outcomes if outcome.verdict is Verdict.LOAD]
         delivery = await self._load(table, loads) if table and loads else None

@@ -14,8 +14,9 @@ from agent.convert.shapes import Converted
 from agent.convert.values import Style
 from agent.convert.watch import Wish
 from agent.load.mapping import Feed, Mapping
-from agent.model.batches import Reject, Rows, Target
+from agent.model.batches import Rows, Target
 from agent.model.columns import IMPORT_ID, Column, ColumnType, Kind, Table, parse_type
+from agent.model.entries import Reject
 from agent.model.errors import FileError
 from agent.model.placeholders import Values, fill
 from agent.model.strings import Numbers, only, present, quoted, true_in

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from enum import Enum
 
 from agent.config.job import Job
@@ -50,7 +50,7 @@ class Known:
     present: Sequence[Entry] = ()  # in `replace`, the delivery that the table holds
     grown_from: Entry | None = None  # its name's last load, if those bytes are the start of these
     table_has_import_id: bool = False
-    today: datetime = field(default_factory=datetime.now)
+    today: date = field(default_factory=date.today)
 
 
 LOAD = Decision(Verdict.LOAD)
@@ -171,7 +171,7 @@ def _append(job: Job, file: Arrival, known: Known, order: Order | None) -> Decis
 def _overwrite(job: Job, file: Arrival, known: Known, order: Order | None) -> Decision:
     date, newest = file.facts.date, known.newest
     choices = f"To leave it out, {_command('skip', file)}; to load it, retry."
-    if date and newest and not order and date > max(newest, known.today) + _FAR_AHEAD:
+    if date and newest and not order and date.date() > max(newest.date(), known.today) + _FAR_AHEAD:
         return Decision(
             Verdict.HOLD, f"is held: it is dated {_day(date)}, so every later file would seem old. {choices}"
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date
 
 from agent.config.job import Job
 from agent.database.ledger import Ledger, Scope
@@ -10,7 +11,7 @@ from agent.load.decide import Known
 from agent.model.entries import IN_TABLE, Entry
 
 
-async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], table_has_import_id: bool) -> list[Known]:
+async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_id: bool, today: date) -> list[Known]:
     scope = Scope.of(job)
     histories = await ledger.histories(scope, [file.name for file in files])
     for file in files:
@@ -30,7 +31,7 @@ async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], table_has_i
     for file in files:
         history = histories[file.name]
         grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
-        known.append(Known(history, twins[file.sha256], troubled, newest, present, grown_from, table_has_import_id))
+        known.append(Known(history, twins[file.sha256], troubled, newest, present, grown_from, has_import_id, today))
     return known
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from agent.model.columns import ColumnType, Table
-from agent.model.entries import Reject as Reject
+from agent.model.entries import Reject
 
 
 @dataclass(frozen=True, slots=True)

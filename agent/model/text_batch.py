@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from agent.model.batches import Reject
+from agent.model.entries import Reject
 
 
 @dataclass(frozen=True, slots=True)

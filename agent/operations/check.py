@@ -5,16 +5,14 @@ import shutil
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import anyio
 
 from agent.config.job import Job
 from agent.database.ledger import Scope
 from agent.database.target import TargetTable
-from agent.model.calendar import Calendar
 from agent.model.errors import AgentError, ConfigError, Exit, Unreachable, worst
-from agent.model.events import Events
 from agent.model.placeholders import fixed_part
 from agent.model.text import count, redact
 from agent.model.threads import off_loop
@@ -104,11 +102,9 @@ async def _database(context: Context, job: Job) -> str:
 
 
 async def _vendor(job: Job) -> str:
-    from agent.pull.puller import Puller
+    from agent.pull.puller import check_vendor
 
-    # Checking asks nothing of the inbox.
-    puller = Puller(job, Calendar(job.timezone), Events(), cast(Any, None), anyio.CapacityLimiter(1))
-    return f"{job.pull and job.pull.address} has {await puller.check()}."
+    return f"{job.pull and job.pull.address} has {await check_vendor(job)}."
 
 
 def _program(name: str, folder: Path) -> str:

@@ -57,11 +57,12 @@ async def explain(context: Context, located: Located, today: date | None = None)
     if reason := _why_ignored(context, located):
         return "ignored", f"{name} is not one of this job's files: {reason}."
     assert file
-    if reason := Calendar(job.timezone, job.dates, today).why_outside(file.facts.date):
+    calendar = Calendar(job.timezone, job.dates, today)
+    if reason := calendar.why_outside(file.facts.date):
         return "outside_dates", f"{name} is left out: {reason}. To load it, run `agent retry {shlex.quote(name)}`."
     try:
         waits_for = None if last and last.stamp == file.stamp else await _waits_for(context, file, last)
-        decision = None if waits_for else await decision_on(context, file)
+        decision = None if waits_for else await _decision_on(context, file, calendar.today())
     except FileChanged:
         waits_for, decision = "its writer to finish: it is still growing", None
     if decision is None:
@@ -83,12 +84,12 @@ async def explain(context: Context, located: Located, today: date | None = None)
     )
 
 
-async def decision_on(context: Context, file: Arrival) -> Decision:
+async def _decision_on(context: Context, file: Arrival, today: date) -> Decision:
     job = file.job
     await off_loop(file.read_if_small)
     async with context.databases.of(job).reading() as ledger:
         table = await TargetTable.find(ledger, job.table) if job.table else None
-        [known] = await gather(ledger, job, [file], bool(table and table.has_import_id))
+        [known] = await gather(ledger, job, [file], bool(table and table.has_import_id), today)
     return decide(job, file, known)
 
 

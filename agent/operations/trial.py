@@ -11,8 +11,9 @@ from agent.database.flavors.sqlite import SQLite
 from agent.load.arrival import Arrival
 from agent.load.reading import NeedsSurvey, Reading
 from agent.load.rows import key_columns
-from agent.model.batches import Reject, Source, Target
+from agent.model.batches import Source, Target
 from agent.model.calendar import Calendar
+from agent.model.entries import Reject
 from agent.model.errors import ConfigError
 from agent.model.files import stamp_of
 

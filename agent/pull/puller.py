@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from datetime import datetime
 from functools import partial
 from typing import Protocol
@@ -124,12 +124,6 @@ class Puller:
         async with self._visit() as vendor:
             errors = await each(list(self._owed), clean, _CLEANING_AT_ONCE)
         _raise_any(vendor, errors)
-
-    async def check(self) -> str:
-        async with self._visit() as vendor:
-            found = await self._survey.take(vendor)
-        _raise_any(vendor, found.errors)
-        return count(len(found.stamps), "matching file")
 
     @asynccontextmanager
     async def _visit(self) -> AsyncIterator[Connections]:
@@ -274,6 +268,15 @@ class Puller:
         seconds = round(time.monotonic() - started, 3)
         tell("file.pulled", f"Pulled {name} ({format_size(stamp[0])})", seconds=seconds)
         self._inbox.arrived(name, stamp)
+
+
+async def check_vendor(job: Job) -> str:
+    """Logs in and lists, and changes nothing."""
+    assert job.pull
+    async with aclosing(Connections(job.pull)) as vendor:
+        found = await Survey(job, job.pull).take(vendor)
+    _raise_any(vendor, found.errors)
+    return count(len(found.stamps), "matching file")
 
 
 def _raise_any(vendor: Connections, errors: list[AgentError]) -> None:

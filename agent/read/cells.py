@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agent.model.batches import Reject
+from agent.model.entries import Reject
 from agent.model.strings import Mask, bitmap, from_parts, parts
 from agent.model.text_batch import TextBatch
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from agent.config.format import Format
-from agent.model.batches import Reject
+from agent.model.entries import Reject
 from agent.model.errors import FileError
 from agent.model.strings import from_parts, parts
 from agent.model.text import count

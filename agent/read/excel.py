@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from agent.config.format import Format
-from agent.model.batches import Reject
+from agent.model.entries import Reject
 from agent.model.errors import FileError, suggest
 from agent.model.text_batch import Layout, TextBatch
 from agent.read.delimited import NO_TABLE

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agent.config.format import Format
-from agent.model.batches import Reject
+from agent.model.entries import Reject
 from agent.model.errors import FileError
 from agent.model.strings import from_parts
 from agent.model.text_batch import Layout, TextBatch

@@ -10,6 +10,7 @@ import pytest
 from agent.model.errors import LoginRefused, Unreachable
 from agent.pull.ftp_client import Client
 from agent.pull.partial import Partial
+from agent.pull.puller import check_vendor
 from tests.support.proxy import Proxy
 
 pytestmark = pytest.mark.anyio
@@ -32,7 +33,7 @@ async def test_matching_files_arrive_whole_with_the_vendors_time_and_only_once(v
     for name, content in (wanted | {"other.txt": b"", ".hidden.csv": b"", "sub/deep.csv": b""}).items():
         vendor.put(name, content, THEN)
     job = rig(vendor.settings)
-    assert await job.puller.check() == "7 matching files"
+    assert await check_vendor(job.job) == "7 matching files"
     assert not job.folder.exists()
 
     assert await job.pull() is None

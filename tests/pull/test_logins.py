@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from agent.config.pull import Pull
 from agent.model.errors import ConfigError, LoginRefused, Unreachable
+from agent.pull.puller import check_vendor
 from tests.support.proxy import Proxy
 from tests.support.servers import free_port
 from tests.support.vendors import PASSWORD, asyncssh_server, pyftpdlib_server, serve, sshd, vsftpd, write_certificate
@@ -44,7 +45,7 @@ async def test_known_hosts(rig, tmp_path):
         job = rig(without(vendor.settings, "host_key") | {"known_hosts": known})
         line = (await refusal(job)).partition(f"{known}: ")[2]
         known.write_text(line + "\n")
-        assert await job.puller.check() == NO_FILES
+        assert await check_vendor(job.job) == NO_FILES
         other = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode()
         known.write_text(f"{line.split()[0]} {other}")
         assert "has changed" in await refusal(job)
@@ -55,9 +56,9 @@ async def test_the_fingerprint_may_be_that_of_any_of_the_hosts_keys(rig):
         for path in sorted(vendor.root.parent.glob("host-*")):
             with Proxy(vendor.port) as proxy:
                 job = rig(vendor.through(proxy) | {"host_key": asyncssh.read_private_key(path).get_fingerprint()})
-                assert await job.puller.check() == NO_FILES
+                assert await check_vendor(job.job) == NO_FILES
                 searching = proxy.connections
-                await job.puller.check()
+                await check_vendor(job.job)
                 assert proxy.connections == searching + 1
 
 
@@ -68,7 +69,7 @@ async def test_a_key_with_a_passphrase_and_a_user_with_no_name(rig, monkeypatch)
         monkeypatch.setattr("pwd.getpwuid", lambda uid: {}[uid])
         with pytest.raises((KeyError, OSError)):
             getpass.getuser()
-        assert await rig(vendor.settings).puller.check() == NO_FILES
+        assert await check_vendor(rig(vendor.settings).job) == NO_FILES
         with pytest.raises(ConfigError, match=r"key_file.*passphrase"):
             await rig(vendor.settings | {"passphrase": "wrong"}).pull()
 
@@ -79,7 +80,7 @@ async def test_a_wrong_password_is_sent_once(rig, methods):
         message = await refusal(rig(vendor.settings | {"password": "wrong-secret"}))
         assert "refused the login" in message and "wrong-secret" not in message
         assert vendor.logins == ["wrong-secret"]
-        assert await rig(vendor.settings).puller.check() == NO_FILES
+        assert await check_vendor(rig(vendor.settings).job) == NO_FILES
 
 
 @pytest.mark.parametrize("kind", ["asyncssh", "pyftpdlib"])
@@ -89,7 +90,7 @@ async def test_the_url_may_hold_the_password_and_a_relative_folder(rig, kind, fo
         vendor.put("a.csv")
         url = vendor.settings["url"].replace("acme@", f"acme:{PASSWORD.replace(' ', '%20')}@").replace("/out", folder)
         job = rig(without(vendor.settings, "password") | {"url": url})
-        assert await job.puller.check() == "1 matching file"
+        assert await check_vendor(job.job) == "1 matching file"
         assert "horse" not in f"{job.job!r} {job.job.pull.address} {job.job.pull.address!r}"
 
 

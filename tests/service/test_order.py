@@ -39,6 +39,14 @@ def test_a_name_dated_far_ahead_is_held(workspace):
     assert ids(workspace.database) == [20250105]
 
 
+def test_a_name_is_not_far_ahead_of_the_day_that_stands_for_today(workspace):
+    workspace.job(mode="replace", pattern=DATED)
+    for day in ("20250103", "20750104"):
+        workspace.drop(f"{day}.csv", numbered(int(day), 1))
+    workspace.once("--date", "2075-01-04")
+    assert ids(workspace.database) == [20750104]
+
+
 def test_an_old_failed_file_does_not_replace_a_later_one(workspace):
     workspace.job(mode="replace", delivery="file")
     workspace.drop("monday.csv", BAD)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from agent.config.job import Job
 from agent.load.reading import NeedsSurvey, Reading
-from agent.model.batches import Reject, Source, Target
+from agent.model.batches import Source, Target
 from agent.model.columns import IMPORT_ID, Column, ColumnType, Kind, Table, parse_type
+from agent.model.entries import Reject
 
 
 def stored_as(wanted, inferred, is_key):
