@@ -52,7 +52,7 @@ class Scope:
         return cls(job, table, key(job, table_key), table_key)
 
     def name_key(self, name: str) -> str:
-        return key(self.job_key, storable(name))
+        return key(self.job_key, storable(name).lower())
 
 
 class Ledger:
@@ -77,11 +77,16 @@ class Ledger:
         return next(iter(await self.entries(self.imports.job_key == scope.job_key, newest=1, by_date=True)), None)
 
     async def histories(self, scope: Scope, names: Collection[str]) -> dict[str, list[Entry]]:
-        found: dict[str, list[Entry]] = {storable(name): [] for name in names}
-        for some in chunks(names):
-            for entry in await self.entries(self.imports.name_key.in_([scope.name_key(name) for name in some])):
-                found[entry.file_name].append(entry)
-        return {name: found[storable(name)] for name in names}
+        alike = await self.histories_in_any_case(scope, names)
+        return {name: [entry for entry in alike[name] if entry.is_named(name)] for name in names}
+
+    async def histories_in_any_case(self, scope: Scope, names: Collection[str]) -> dict[str, list[Entry]]:
+        keys = {name: scope.name_key(name) for name in names}
+        found: dict[str, list[Entry]] = {name_key: [] for name_key in keys.values()}
+        for some in chunks(found):
+            for entry in await self.entries(self.imports.name_key.in_(some)):
+                found[scope.name_key(entry.file_name)].append(entry)
+        return {name: found[name_key] for name, name_key in keys.items()}
 
     async def latest(self, scope: Scope, names: Collection[str]) -> dict[str, Entry]:
         """The last entry of each name that has one."""

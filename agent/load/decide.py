@@ -44,6 +44,7 @@ class Known:
     """What the ledger says that bears on one file."""
 
     history: list[Entry] = field(default_factory=list)  # of its name, oldest first
+    loaded: list[Entry] = field(default_factory=list)  # in the table, of its name or else of that in another case
     twins: list[Entry] = field(default_factory=list)  # the table's entries with its content
     troubled: Sequence[Entry] = ()  # the job's files that are failed or held
     newest: datetime | None = None  # the latest name date that the table has had
@@ -135,14 +136,15 @@ def _comes_first(other: Entry, date: datetime | None, own: Entry | None) -> bool
 
 
 def _append(job: Job, file: Arrival, known: Known, order: Order | None) -> Decision:
-    loaded = [entry for entry in known.history if entry.status in IN_TABLE]
-    decision = LOAD
+    loaded, decision = known.loaded, LOAD
     if loaded and not (order and order.append):
-        choices = f"To swap its rows, {_command('retry --reload', file)}; to add to them, use --append"
+        choices = _swap_or_add(file)
         if order and order.reload:
             decision = _reload(file, loaded, known)
         elif same := next((entry for entry in loaded if _is_same(entry, file)), None):
             return Decision(Verdict.SKIP, f"is skipped: this content was already {_when(same)}. {choices}.")
+        elif not order and job.on_resend != "append" and (doubt := _in_another_case(file, loaded[-1])):
+            return Decision(Verdict.HOLD, f"{doubt} {choices}.")
         elif known.grown_from:
             decision = _reload(file, [known.grown_from], known)
         elif job.on_resend == "reload":
@@ -182,11 +184,28 @@ def _overwrite(job: Job, file: Arrival, known: Known, order: Order | None) -> De
             )
         if not order:
             return Decision(Verdict.HOLD, f"is held: {outdated}, so it could undo newer rows. {choices}")
-    parts = [entry for entry in known.history if entry.status in IN_TABLE]
+    parts = known.loaded
     if order and not order.reload and parts and _is_same(parts[-1], file):
         again = f"To load it again, {_command('retry --reload', file)}."
         return Decision(Verdict.SKIP, f"is skipped: this content was already {_when(parts[-1])}. {again}")
-    return _reload(file, parts, known) if job.delivery == "date" and parts else LOAD
+    if job.delivery != "date" or not parts:
+        return LOAD
+    if order and order.append and _in_another_case(file, parts[-1]):
+        return LOAD
+    if not order and (doubt := _in_another_case(file, parts[-1])):
+        return Decision(Verdict.HOLD, f"{doubt} {_swap_or_add(file)}.")
+    return _reload(file, parts, known)
+
+
+def _in_another_case(file: Arrival, loaded: Entry) -> str | None:
+    """To most senders such a name is the same file, but it could be another, whose rows must not be taken out."""
+    if loaded.is_named(file.name):
+        return None
+    return f"is held: its name differs only in letter case from {loaded.file_name}, {_when(loaded)}."
+
+
+def _swap_or_add(file: Arrival) -> str:
+    return f"To swap its rows, {_command('retry --reload', file)}; to add to them, use --append"
 
 
 def _why_outdated(job: Job, file: Arrival, known: Known) -> str | None:

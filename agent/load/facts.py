@@ -13,7 +13,7 @@ from agent.model.entries import IN_TABLE, Entry
 
 async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_id: bool, today: date) -> list[Known]:
     scope = Scope.of(job)
-    histories = await ledger.histories(scope, [file.name for file in files])
+    histories = await ledger.histories_in_any_case(scope, [file.name for file in files])
     for file in files:
         # Only a file as long as a known one can be its copy. Any other is hashed while it loads.
         if file.sha256 is None and (histories[file.name] or len(files) > 1 or await ledger.has_size(scope, file.size)):
@@ -29,9 +29,13 @@ async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_
         newest = await ledger.newest_name_time(scope)
     known = []
     for file in files:
-        history = histories[file.name]
+        history = [entry for entry in histories[file.name] if entry.is_named(file.name)]
+        in_table = [entry for entry in histories[file.name] if entry.status in IN_TABLE]
+        loaded = [entry for entry in in_table if entry.is_named(file.name)] or in_table
         grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
-        known.append(Known(history, twins[file.sha256], troubled, newest, present, grown_from, has_import_id, today))
+        known.append(
+            Known(history, loaded, twins[file.sha256], troubled, newest, present, grown_from, has_import_id, today)
+        )
     return known
 
 

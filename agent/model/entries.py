@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from agent.model.files import Stamp
+from agent.model.text import storable
 
 
 class Status(StrEnum):
@@ -46,6 +47,9 @@ class Entry:
     settings: str | None = None  # the job's fingerprint at the time
     job: str = ""
     target_table: str | None = None
+
+    def is_named(self, name: str) -> bool:
+        return self.file_name == storable(name)
 
     @property
     def stamp(self) -> Stamp:

@@ -78,7 +78,8 @@ async def _other_parts(context: Context, located: Located, order: Order) -> list
 
     def is_part(name: str) -> bool:
         dates = [job.selector.pattern.read(one).date for one in (name, located.name)]
-        return name != located.name and (job.delivery == "run" or len({date and date.date() for date in dates}) == 1)
+        is_other = name.lower() != located.name.lower() if order.reload else name != located.name
+        return is_other and (job.delivery == "run" or len({date and date.date() for date in dates}) == 1)
 
     stamps = {name: stamp for name, stamp in (await off_loop(context.folder(job).scan)).files.items() if is_part(name)}
     calendar, scope = Calendar(job.timezone, job.dates if job.delivery == "run" else "any"), Scope.of(job)

@@ -101,7 +101,8 @@ def _show_arrivals(days: Sequence[Answer]) -> None:
             bars.append(*(("X", "bold red") if day["missing"] else (".", "dim")))
         bars.append(" ")
     missing = [f"{day['day']:%a %d %b}" for day in days if day["missing"]]
-    say(Text("  arrivals   ", "dim"), bars, Text(f" none on {', '.join(missing[-3:])}" if missing else "", "red"))
+    named = missing if len(missing) <= 3 else [count(len(missing) - 2, "earlier day"), *missing[-2:]]
+    say(Text("  arrivals   ", "dim"), bars, Text(f" none on {', '.join(named)}" if missing else "", "red"))
     say(Text(f"  {days[0]['day']:%d %b}     " + " ".join(f"{day['day']:%a}"[0] for day in days), "dim"))
 
 

@@ -67,6 +67,19 @@ def test_a_loaded_name_with_other_content(on_each, on_resend, code, expected, st
     assert on_each.database.ledger()[1:] == [("a.csv", status)]
 
 
+@pytest.mark.parametrize("on_resend", [None, "reload"])
+def test_a_correction_named_in_another_case_is_neither_added_nor_swapped_unasked(on_each, on_resend):
+    on_each.job(on_resend=on_resend)
+    on_each.drop("orders.csv", ONE)
+    on_each.once()
+    on_each.drop("Orders.CSV", TWO)
+    assert "only in letter case from orders.csv" in on_each.once(expect=1).message("file.held")
+    assert ids(on_each) == ["1", "2"]
+    on_each.agent("retry", "--reload", "Orders.CSV")
+    on_each.once()
+    assert ids(on_each) == ["3"]
+
+
 def test_without_import_id_a_reload_is_held(on_each):
     on_each.database.create("orders", "id integer", "item varchar(20)")
     on_each.job(on_resend="reload")

@@ -47,6 +47,19 @@ def test_a_name_is_not_far_ahead_of_the_day_that_stands_for_today(workspace):
     assert ids(workspace.database) == [20750104]
 
 
+@pytest.mark.parametrize(("choice", "expected"), [("--reload", [2]), ("--append", [1, 2])])
+def test_a_part_resent_in_another_case_waits_for_a_choice(workspace, choice, expected):
+    workspace.job(mode="replace", delivery="date", pattern="{date:%Y%m%d}_*.csv")
+    workspace.drop("20270102_north.csv", numbered(1, 1))
+    workspace.once()
+    workspace.drop("20270102_NORTH.csv", numbered(2, 1))
+    assert workspace.once(expect=1).files("file.held") == ["20270102_NORTH.csv"]
+    assert ids(workspace.database) == [1]
+    workspace.agent("retry", choice, "20270102_NORTH.csv")
+    workspace.once()
+    assert ids(workspace.database) == expected
+
+
 def test_an_old_failed_file_does_not_replace_a_later_one(workspace):
     workspace.job(mode="replace", delivery="file")
     workspace.drop("monday.csv", BAD)
