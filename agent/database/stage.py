@@ -25,12 +25,20 @@ _EXACT = Context(prec=100)
 
 
 class Stage:
-    def __init__(self, connection: Connection, target: Place, columns: Sequence[Column], keys: Sequence[str]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        target: Place,
+        columns: Sequence[Column],
+        keys: Sequence[str],
+        takes_merge: bool = False,
+    ) -> None:
         self._connection = connection
         self._flavor = flavor = connection.flavor
         self._target = table_at(target, [column.name for column in columns])
         self._columns = columns
         self._keys = keys
+        self._takes_merge = takes_merge
         self._staged = [flavor.staged_column(column, f"c{index}") for index, column in enumerate(columns)]
         self._staged.append(flavor.staged_column(Column(_ROW, ColumnType(Kind.INTEGER)), _ROW))
         self._sent = 0
@@ -63,6 +71,10 @@ class Stage:
         """Leaves one row for each key, by the database's own idea of equal. Gives the numbers of the others."""
         number = self._stage.c[_ROW]
         keys = [value for name, value in self._values().items() if name in self._keys]
+        if len(keys) == 1:  # several times as quick as ranking, and most files repeat nothing
+            distinct = sa.select(sa.func.count(keys[0].distinct()))
+            if await self._connection.scalar(distinct, slow=True) == self._sent:
+                return []
         rank = sa.func.row_number().over(partition_by=keys, order_by=number.desc() if keep_last else number)
         ranked = sa.select(number, rank.label("place")).subquery("ranked")
         repeats = sa.select(ranked.c[_ROW]).where(ranked.c.place > 1)
@@ -74,15 +86,16 @@ class Stage:
         return numbers
 
     async def move(self, *where: sa.ColumnElement[bool]) -> None:
+        if self._keys and self._takes_merge:
+            await self._connection.execute(self._merge_sql(where), slow=True)
+            return
         target, values = self._target, self._values()
         new = sa.select(*values.values()).where(*where)
         if self._keys:
             matches = sa.and_(*(target.c[name] == values[name] for name in self._keys))
             changes = {name: value for name, value in values.items() if name not in self._keys}
             if changes:
-                await self._connection.execute(
-                    self._flavor.update_from(target, changes, sa.and_(matches, *where)), slow=True
-                )
+                await self._connection.execute(sa.update(target).values(changes).where(matches, *where), slow=True)
             new = new.where(~sa.exists(sa.select(sa.literal_column("1")).select_from(target).where(matches)))
         # In the file's order, so that identity columns number the rows as single inserts would.
         if not self._keys:
@@ -116,6 +129,25 @@ class Stage:
 
     async def drop(self) -> None:
         await self._flavor.drop_stage(self._connection, self._place)
+
+    def _merge_sql(self, where: Sequence[sa.ColumnElement[bool]]) -> str:
+        """SQLAlchemy has no MERGE, so it spells only the parts."""
+        flavor, values = self._flavor, self._values()
+
+        def spelled(part: sa.ClauseElement) -> str:
+            return str(part.compile(dialect=flavor.dialect, compile_kwargs={"literal_binds": True, "asfrom": True}))
+
+        labelled = (value.label(f"c{index}") for index, value in enumerate(values.values()))
+        staged = sa.select(*labelled).where(*where).subquery("agent_rows")
+        sources = dict(zip(values, staged.c, strict=True))
+        matches = sa.and_(*(self._target.c[name] == sources[name] for name in self._keys))
+        changes = [f"{flavor.quote(name)} = {spelled(sources[name])}" for name in values if name not in self._keys]
+        update = f"WHEN MATCHED THEN UPDATE SET {', '.join(changes)} " if changes else ""
+        return (
+            f"MERGE INTO {spelled(self._target)} USING {spelled(staged)} ON ({spelled(matches)}) {update}"
+            f"WHEN NOT MATCHED THEN INSERT ({', '.join(map(flavor.quote, values))}) "
+            f"VALUES ({', '.join(map(spelled, sources.values()))})"
+        )
 
     async def _index(self) -> None:
         if not self._is_indexed:

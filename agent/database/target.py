@@ -26,7 +26,7 @@ class TargetTable:
         self.name = name
         self.place = self._flavor.place(name)
         self.shape: Table | None = None  # None: there is no such table yet
-        self.takes_bulk = True
+        self.takes_bulk, self.takes_merge = True, False
 
     @classmethod
     async def find(cls, ledger: Ledger, name: str, to_write: bool = False) -> "TargetTable":
@@ -96,7 +96,7 @@ class TargetTable:
         if found and found.why_unsafe:
             raise ConfigError(found.why_unsafe)
         if found:
-            self.place, self.takes_bulk = found.place, found.takes_bulk
+            self.place, self.takes_bulk, self.takes_merge = found.place, found.takes_bulk, found.takes_merge
             self.shape = await self._with_history(found)
 
     async def _with_history(self, found: Found) -> Table:

@@ -32,7 +32,7 @@ class RowWriter:
         self._careful = careful
         keys = key_columns(job, columns)
         staged = careful or keys or not table.takes_bulk
-        self._stage = Stage(ledger.connection, table.place, columns, keys) if staged else None
+        self._stage = Stage(ledger.connection, table.place, columns, keys, table.takes_merge) if staged else None
         self._job = job
 
     def encode(self, batch: pa.RecordBatch) -> Any:

@@ -22,6 +22,7 @@ class Found:
     place: Place
     columns: tuple[Column, ...]
     takes_bulk: bool = True  # False: rows go through a stage and an ordinary INSERT
+    takes_merge: bool = False  # an upsert is then one pass, not an UPDATE and an INSERT
     why_unsafe: str | None = None  # it can be read, but must not be loaded
 
 
@@ -169,9 +170,3 @@ class Flavor(ABC):
 
     def exact_sum(self, staged: sa.ColumnElement[Any], type: ColumnType) -> sa.ColumnElement[Any]:
         return sa.func.sum(sa.cast(staged, Declared(f"DECIMAL({self.max_digits},{type.scale or 0})")))
-
-    def update_from(
-        self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]
-    ) -> sa.Update | str:
-        """Sets columns of the target's rows from the staged rows that they match."""
-        return sa.update(target).values(values).where(matches)

@@ -105,8 +105,8 @@ class PostgreSQL(Flavor):
         rows = await connection.fetch(_COLUMNS.bindparams(exact=exact, folded=folded))
         if not rows:
             return None
-        place = Place(rows[0][0], rows[0][1])
-        if to_write and rows[0][2]:
+        place, is_plain = Place(rows[0][0], rows[0][1]), bool(rows[0][2])
+        if to_write and is_plain:
             # Binary rows carry no types, so an ALTER between describing and copying would garble them.
             await connection.execute(f"LOCK TABLE {self.full_name(place)} IN ROW EXCLUSIVE MODE", slow=True)
             return await self.describe(connection, name)
@@ -114,7 +114,8 @@ class PostgreSQL(Flavor):
             Column(column, self._type(base, modifier), not required, bool(default), bool(generated), declared=declared)
             for *_, column, declared, base, modifier, required, default, generated in rows
         )
-        return Found(place, columns, bool(rows[0][2]) and not any(map(_needs_cast, columns)))
+        takes_bulk = is_plain and not any(map(_needs_cast, columns))
+        return Found(place, columns, takes_bulk, takes_merge=is_plain and self._version >= 150000)
 
     def _type(self, name: str, modifier: int) -> ColumnType:
         if name in ("text", "varchar", "bpchar", "citext"):

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import pyodbc
-import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql.compiler import IdentifierPreparer, SQLCompiler
 
@@ -108,7 +107,7 @@ class Standard(Flavor):
                     "Name the schema in table and in ledger_schema."
                 )
             if rows:
-                return Found(place, tuple(map(_column, rows)))
+                return Found(place, tuple(map(_column, rows)), takes_merge=True)
         return None
 
     def stored_as(self, wanted: ColumnType, inferred: bool, is_key: bool) -> ColumnType:
@@ -171,19 +170,6 @@ class Standard(Flavor):
     async def drop_stage(self, connection: "Connection", stage: Place) -> None:
         if self.transactional_ddl:
             await super().drop_stage(connection, stage)
-
-    def update_from(
-        self, target: sa.TableClause, values: dict[str, sa.ColumnElement[Any]], matches: sa.ColumnElement[bool]
-    ) -> str:
-        def spelled(part: sa.ClauseElement) -> str:
-            return str(part.compile(dialect=self.dialect, compile_kwargs={"literal_binds": True, "asfrom": True}))
-
-        stage = sa.select(*values.values()).get_final_froms()[0]
-        changes = ", ".join(f"{self.quote(name)} = {spelled(value)}" for name, value in values.items())
-        return (
-            f"MERGE INTO {spelled(target)} USING {spelled(stage)} ON ({spelled(matches)}) "
-            f"WHEN MATCHED THEN UPDATE SET {changes}"
-        )
 
     def _version_table(self, connection: "Connection") -> str:
         schema = connection.address.ledger_schema
