@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,6 +51,10 @@ class Arrival:
         """False for a file that `retry` takes from `archive` or `failed`."""
         return Path(self.path) == self.job.folder / self.name
 
+    def was_here_before(self, moment: datetime) -> bool:
+        """False where the system does not tell."""
+        return self.identity is not None and 0 < self.identity[1] / 1e9 < moment.timestamp()
+
     def values(self, import_day: date) -> dict[str, object]:
         return self.job.values_of(self.name, self.facts, import_day) | {"path": self.path}
 
@@ -65,14 +69,19 @@ class Arrival:
         except ValueError:
             return self.size
 
-    def read_if_small(self) -> None:
-        if self.size <= SMALL_BYTES and self.content is None:
-            with self.reading(), self._open() as file:
-                content = file.readall()
-            if len(content) != self.size:
-                raise FileChanged
+    def peek(self) -> None:
+        """Reads all of a small file, and the end of a large one."""
+        if self.content is not None:
+            return
+        start = self.size - 4 if self.size > SMALL_BYTES else 0
+        with self.reading(), self._open() as file:
+            file.seek(start)
+            content = file.readall()
+        if start + len(content) != self.size:
+            raise FileChanged
+        self.ends_a_line = ends_a_line(content[-4:])
+        if not start:
             self.content, self.sha256 = content, hashlib.sha256(content).hexdigest()
-            self.ends_a_line = ends_a_line(content[-4:])
 
     def release(self) -> None:
         self.content = self._stream = None
@@ -96,8 +105,6 @@ class Arrival:
                     digest.update(block[:count])
                     left -= count
                     yield
-                file.seek(max(self.size - 4, 0))
-                self.ends_a_line = ends_a_line(file.read(4))
 
         await run_in_steps(steps())
         return digest.hexdigest()

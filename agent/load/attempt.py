@@ -38,7 +38,7 @@ class Attempt:
     async def run(self, files: Sequence[Arrival]) -> list[Outcome]:
         """Gives an outcome for each file, except for any that must wait for this transaction's result."""
         job, ledger = self.job, self.ledger
-        unread = await off_loop(self._read_small, files)
+        unread = await off_loop(self._peek, files)
         left_out = {outcome.file for outcome in unread}
         files = [file for file in files if file not in left_out]
         if not files or (unread and job.mode != "append"):
@@ -86,12 +86,12 @@ class Attempt:
         await delivery.remember_habits(loads[-1].file)
         return delivery
 
-    def _read_small(self, files: Sequence[Arrival]) -> list[Outcome]:
+    def _peek(self, files: Sequence[Arrival]) -> list[Outcome]:
         """Gives an outcome for each file that cannot be read."""
         unread = []
         for file in files:
             try:
-                file.read_if_small()
+                file.peek()
             except (FileChanged, Unreadable) as problem:
                 unread.append(Outcome(file, problem=problem))
         return unread

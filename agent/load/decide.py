@@ -260,9 +260,7 @@ def _gave_same_rows(job: Job, twin: Entry, file: Arrival) -> bool:
 def _is_outdated_download(job: Job, file: Arrival, known: Known) -> bool:
     """Agents with their own folders can each fetch a name, one before and one after the vendor changes it."""
     last = next((entry for entry in reversed(known.history) if entry.status in ONCE_IN_TABLE), None)
-    if not (job.pull and last and file.identity and file.identity[1]):
-        return False
-    return file.stamp[1] < last.stamp[1] and file.identity[1] / 1e9 < last.import_date.timestamp()
+    return bool(job.pull and last and file.stamp[1] < last.stamp[1] and file.was_here_before(last.import_date))
 
 
 def _when(entry: Entry) -> str:

@@ -31,7 +31,9 @@ async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_
     for file in files:
         history = [entry for entry in histories[file.name] if entry.is_named(file.name)]
         in_table = [entry for entry in histories[file.name] if entry.status in IN_TABLE]
-        loaded = [entry for entry in in_table if entry.is_named(file.name)] or in_table
+        loaded = [entry for entry in in_table if entry.is_named(file.name)]
+        # Names that differ only in case are two files if they came together. A later one may be a correction.
+        loaded = loaded or [entry for entry in in_table if not file.was_here_before(entry.import_date)]
         grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
         known.append(
             Known(history, loaded, twins[file.sha256], troubled, newest, present, grown_from, has_import_id, today)

@@ -86,7 +86,7 @@ async def explain(context: Context, located: Located, today: date | None = None)
 
 async def _decision_on(context: Context, file: Arrival, today: date) -> Decision:
     job = file.job
-    await off_loop(file.read_if_small)
+    await off_loop(file.peek)
     async with context.databases.of(job).reading() as ledger:
         table = await TargetTable.find(ledger, job.table) if job.table else None
         [known] = await gather(ledger, job, [file], bool(table and table.has_import_id), today)

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -54,7 +54,13 @@ class Partial:
         self._file: BinaryIO | None = None
         self._overlap = b""
         self._flushing: Future[None] | None = None
-        self._flushed = self.size = 0
+        self._flushed = self.size = self._hashed = 0
+        self._digest = hashlib.sha256()
+
+    @property
+    def sha256(self) -> str | None:
+        """Hashed on its way, which spares the load a pass. None if an earlier run wrote a part of it."""
+        return self._digest.hexdigest() if self._hashed == self.size else None
 
     async def claim(self) -> bool:
         """False if another agent is downloading this file."""
@@ -82,7 +88,7 @@ class Partial:
     async def restart(self) -> None:
         await self._async.seek(0)
         await self._async.truncate()
-        self.size = 0
+        self.size, self._hashed, self._digest = 0, 0, hashlib.sha256()
 
     async def write(self, blocks: Sequence[bytes]) -> None:
         if self._overlap:
@@ -90,7 +96,7 @@ class Partial:
             if data[: len(self._overlap)] != self._overlap[: len(data)]:
                 raise CannotResume
             blocks, self._overlap = [data[len(self._overlap) :]], self._overlap[len(data) :]
-        await self._async.writelines(blocks)
+        await self._async.writelines(self._hashing(blocks))
         self.size += sum(map(len, blocks))
         # Flushing along the way leaves little for `seal` to wait for.
         last = self._flushing
@@ -144,6 +150,12 @@ class Partial:
             if not file.closed:
                 with anyio.move_on_after(2, shield=True):
                     await _on_disk(lambda: close(file))
+
+    def _hashing(self, blocks: Sequence[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self._digest.update(block)
+            self._hashed += len(block)
+            yield block
 
     @property
     def _async(self) -> AsyncBufferedReader:

@@ -47,7 +47,7 @@ class Inbox(Protocol):
     def expect(self, names: Collection[str]) -> None:
         """All the names that are still to come."""
 
-    def arrived(self, name: str, stamp: Stamp) -> None:
+    def arrived(self, name: str, stamp: Stamp, sha256: str | None = None) -> None:
         """This file is whole, and may load at once."""
 
 
@@ -267,7 +267,7 @@ class Puller:
             self._downloaded[name] = (stamp, time.monotonic())
         seconds = round(time.monotonic() - started, 3)
         tell("file.pulled", f"Pulled {name} ({format_size(stamp[0])})", seconds=seconds)
-        self._inbox.arrived(name, stamp)
+        self._inbox.arrived(name, stamp, file.sha256)
 
 
 async def check_vendor(job: Job) -> str:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 Sink = Callable[[Sequence[bytes]], Awaitable[None]]
 SECOND = 1_000_000_000
 MAX_ENTRIES = 1_000_000  # in one folder
-SINK_SIZE = 2 * 1024 * 1024  # bytes gathered for one write
+SINK_SIZE = 4 * 1024 * 1024  # bytes gathered for one write
 SINK_EVERY = 0.2  # or seconds, on a slow line
 
 

@@ -35,7 +35,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 _USUAL_BLOCK = 32 * 1024  # what every server takes
 _MAX_BLOCK = 256 * 1024
-_AHEAD = 4 * 1024 * 1024  # bytes asked for but not yet written, per file
+_AHEAD = 8 * 1024 * 1024  # bytes asked for but not yet written, per file
 _LOST = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.SFTPBadMessage)
 
 

@@ -33,6 +33,7 @@ class Waiting:
     facts: NameFacts
     found_at: float  # on the monotonic clock, like `due`
     is_pulled: bool = False
+    sha256: str | None = None  # as it was downloaded
     last: Entry | None = None  # its name's last entry, where a marker or `dates` makes that matter
     due: float = 0  # when to look at it again
     waits_for: str | None = "a first look"  # None: it is ready
@@ -149,7 +150,7 @@ class Backlog:
                 if stamp_of(there) == file.stamp:
                     file.waits_for, file.due = None, now
                     continue
-                file.is_pulled = False
+                file.is_pulled, file.sha256 = False, None
             should_end_a_line = self.last_ended_a_line and is_plain_text(file.name, self.job.format)
             is_resent = file.last is not None and file.last.status not in TROUBLED
             found = self.readier.judge(file.name, should_end_a_line, now, is_resent)

@@ -97,8 +97,8 @@ class Inbox:
         self.is_listed = True
         self._wake()
 
-    def arrived(self, name: str, stamp: Stamp) -> None:
+    def arrived(self, name: str, stamp: Stamp, sha256: str | None = None) -> None:
         facts = self._job.selector.pattern.read(name)
         self._backlog.settled.pop(name, None)
-        self._backlog.waiting[name] = Waiting(name, stamp, facts, time.monotonic(), is_pulled=True)
+        self._backlog.waiting[name] = Waiting(name, stamp, facts, time.monotonic(), is_pulled=True, sha256=sha256)
         self._wake()

@@ -91,7 +91,7 @@ class Worker:
         """False if the files after these must wait for another pass."""
         folder, went_well = str(self._job.folder), True
         files = {
-            Arrival(self._job, file.name, file.stamp, file.facts, os.path.join(folder, file.name)): file
+            Arrival(self._job, file.name, file.stamp, file.facts, os.path.join(folder, file.name), file.sha256): file
             for file in turn
         }
         async with aclosing(self._loader.deal_with(list(files))) as commits:
@@ -120,7 +120,7 @@ class Worker:
             backlog.last_ended_a_line = outcome.file.ends_a_line
         if isinstance(problem, FileChanged):
             backlog.readier.forget(file.name)
-            file.waits_for, file.due = "another look", 0
+            file.waits_for, file.due, file.sha256 = "another look", 0, None
         elif problem:
             self._back_off(file, problem)
         elif outcome.verdict is Verdict.BLOCK:

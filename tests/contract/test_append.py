@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+from tests.support.faults import next_tick
+
 ONE, TWO = "id,item\n1,bolt\n2,nut\n", "id,item\n3,hinge\n"
 
 
@@ -72,6 +74,7 @@ def test_a_correction_named_in_another_case_is_neither_added_nor_swapped_unasked
     on_each.job(on_resend=on_resend)
     on_each.drop("orders.csv", ONE)
     on_each.once()
+    next_tick()
     on_each.drop("Orders.CSV", TWO)
     assert "only in letter case from orders.csv" in on_each.once(expect=1).message("file.held")
     assert ids(on_each) == ["1", "2"]

@@ -6,6 +6,7 @@ import signal
 import sqlite3
 import threading
 from contextlib import closing
+from hashlib import sha256
 
 import asyncssh
 import pytest
@@ -65,6 +66,10 @@ def test_a_download_resumes_after_a_kill(site, vendor):
         proxy.thaw()
         assert site.once().files("file.seen") == site.names() == ["a.csv"]
         assert (site.inbox / "a.csv").read_bytes() == LARGE and proxy.passed["client"] < 12_000_000
+    vendor.put("b.csv", LARGE[::-1])
+    site.job(table=None, pull=vendor.settings)
+    site.once()
+    assert site.database.ledger("sha256") == [(sha256(content).hexdigest(),) for content in (LARGE, LARGE[::-1])]
 
 
 def test_a_kill_between_the_commit_and_the_clean_up(site):

@@ -3,7 +3,7 @@
 import pytest
 
 from agent.service.finder import Finder
-from tests.support.faults import ids, numbered
+from tests.support.faults import ids, next_tick, numbered
 
 DATED, PARTS = "{date:%Y%m%d}.csv", "{date:%Y%m%d}_*.csv"
 BAD = "id,note\n1,a,b,c\n2,d\n"
@@ -52,6 +52,7 @@ def test_a_part_resent_in_another_case_waits_for_a_choice(workspace, choice, exp
     workspace.job(mode="replace", delivery="date", pattern="{date:%Y%m%d}_*.csv")
     workspace.drop("20270102_north.csv", numbered(1, 1))
     workspace.once()
+    next_tick()
     workspace.drop("20270102_NORTH.csv", numbered(2, 1))
     assert workspace.once(expect=1).files("file.held") == ["20270102_NORTH.csv"]
     assert ids(workspace.database) == [1]

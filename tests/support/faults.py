@@ -1,11 +1,14 @@
 """Faults from outside the agent: signals and errors at system calls, and a proxy before the database."""
 
+import os
 import re
 import subprocess
+import tempfile
+import time
 from contextlib import contextmanager
 
 from tests.support.proxy import Proxy
-from tests.support.servers import program
+from tests.support.servers import program, wait_until
 from tests.support.workspace import AGENT, Run
 
 
@@ -51,3 +54,10 @@ def numbered(first, count, padding=0):
 
 def ids(database, table="orders"):
     return [int(value) for value in database.column(table, "id")]
+
+
+def next_tick():
+    """Files get their times from a coarse clock. After this, a new file's is later than all that went before."""
+    now = time.time_ns()
+    with tempfile.TemporaryFile() as file:
+        wait_until(lambda: os.utime(file.fileno()) or os.fstat(file.fileno()).st_ctime_ns > now)

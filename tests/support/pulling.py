@@ -1,5 +1,7 @@
 """A puller with a folder, and a ledger kept in memory."""
 
+import hashlib
+
 import anyio
 
 from agent.config.job import Job
@@ -60,5 +62,6 @@ class Rig:
     def expect(self, names):
         self.expected = set(names)
 
-    def arrived(self, name, stamp):
+    def arrived(self, name, stamp, sha256=None):
+        assert sha256 in (None, hashlib.sha256((self.job.folder / name).read_bytes()).hexdigest())
         self.arrivals.append((name, stamp))
