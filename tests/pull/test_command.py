@@ -11,6 +11,7 @@ from hashlib import sha256
 import asyncssh
 import pytest
 
+from tests.support.databases import SQLite
 from tests.support.proxy import Proxy
 from tests.support.servers import free_port, wait_until
 from tests.support.vendors import PASSWORD, asyncssh_server, serve
@@ -69,7 +70,9 @@ def test_a_download_resumes_after_a_kill(site, vendor):
     vendor.put("b.csv", LARGE[::-1])
     site.job(table=None, pull=vendor.settings)
     site.once()
-    assert site.database.ledger("sha256") == [(sha256(content).hexdigest(),) for content in (LARGE, LARGE[::-1])]
+    assert SQLite(site.root / "agent.db").ledger("sha256") == [
+        (sha256(content).hexdigest(),) for content in (LARGE, LARGE[::-1])
+    ]
 
 
 def test_a_kill_between_the_commit_and_the_clean_up(site):
