@@ -25,6 +25,17 @@ class Unreadable(Unreachable):
     """This one file cannot be read or moved now. That is not its content's fault."""
 
 
+class _Followed(io.BufferedReader):
+    """Notes how far it has been read. Another thread must not ask `tell`, which races with reading and closing."""
+
+    position = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = super().read(size)
+        self.position = self.tell()
+        return data
+
+
 @dataclass(eq=False, slots=True)
 class Arrival:
     job: Job
@@ -36,7 +47,7 @@ class Arrival:
     ends_a_line: bool = True
     content: bytes | None = None
     identity: tuple[int, int] | None = None  # inode and ctime, which show a change that kept the stamp
-    _stream: BinaryIO | None = None
+    _stream: _Followed | None = None
 
     @classmethod
     def of(cls, job: Job, name: str, stamp: Stamp, path: str | None = None) -> "Arrival":
@@ -59,15 +70,14 @@ class Arrival:
         return self.job.values_of(self.name, self.facts, import_day) | {"path": self.path}
 
     def open(self) -> BinaryIO:
-        self._stream = io.BytesIO(self.content) if self.content is not None else io.BufferedReader(self._open())
+        if self.content is not None:
+            return io.BytesIO(self.content)
+        self._stream = _Followed(self._open())
         return self._stream
 
     def position(self) -> int:
         """How far the last opened stream has got."""
-        try:
-            return self._stream.tell() if self._stream else 0
-        except ValueError:
-            return self.size
+        return self._stream.position if self._stream else len(self.content or b"")
 
     def peek(self) -> None:
         """Reads all of a small file, and the end of a large one."""
