@@ -95,7 +95,7 @@ def digit_positions(found: re.Match[str], name: str) -> tuple[int, ...]:
 def cast(values: pa.Array, type: pa.DataType) -> pa.Array | None:
     """Arrow's own conversion, or None if any value is not for it."""
     try:
-        if len(values) > 500:
+        if len(values) > 4000:
             values.slice(0, 100).cast(type)  # a cast runs on past failures, and each is slow
         return values.cast(type)
     except pa.ArrowInvalid:

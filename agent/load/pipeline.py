@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_AHEAD = 4
+_AHEAD = 3
 _END: Any = object()
 
 

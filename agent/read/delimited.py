@@ -23,6 +23,7 @@ from agent.read.splitter import Splitter, Unclosed, splitter
 NO_TABLE = "it has no header and no rows. Have it sent again, or check format.skip and format.skip_footer."
 _BROKEN_QUOTE = 'a quote is out of place. Set format.quote = "" if quotes are plain text here, or format.escape'
 MAX_ROW_LINES = 500_000  # each takes far more room than its text
+_BATCH_CELLS = 220_000
 _STAND_INS = [bytes([code]) for code in (*range(31, 13, -1), *range(1, 9))]
 
 
@@ -33,8 +34,6 @@ def read_delimited(blocks: Blocks, format: Format, expected: Expected) -> Iterat
         raise FileError(NO_TABLE)
     layout, start = found
     blocks.line += len(line_ends(data[:start]))
-    # Each column of each batch has a fixed cost, so a wide file gets larger blocks.
-    blocks.size = min(max(BLOCK, len(layout.names) * (BLOCK >> 6)), 3 * BLOCK)
     parser = Parser(layout, format)
     data = data[start:]
     while True:
@@ -50,10 +49,15 @@ def read_delimited(blocks: Blocks, format: Format, expected: Expected) -> Iterat
         yield batch
         if blocks.ended:
             return
-        if len(batch) * len(layout.names) > MAX_CELLS:  # padded rows take far more room than their text
-            blocks.size = max(blocks.size // 2, BLOCK >> 4)
+        blocks.size = _block_size(len(layout.names), len(data) / (len(batch) + len(batch.rejects) or 1))
         blocks.hand_back(rest)
         data = blocks.next()
+
+
+def _block_size(width: int, row_bytes: float) -> int:
+    """Memory follows a batch's cells. But each of its columns has a fixed cost, so a wide file gets larger batches."""
+    rows, most = (_BATCH_CELLS / width, 2 * BLOCK) if width < 100 else (2 * _BATCH_CELLS / width, 4 * BLOCK)
+    return min(max(int(rows * row_bytes), BLOCK >> 4), most)
 
 
 def split_line(line: bytes, layout: Layout) -> list[str]:
