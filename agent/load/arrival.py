@@ -85,7 +85,8 @@ class Arrival:
             return
         start = self.size - 4 if self.size > SMALL_BYTES else 0
         with self.reading(), self._open() as file:
-            file.seek(start)
+            if start:
+                file.seek(start)
             content = file.readall()
         if start + len(content) != self.size:
             raise FileChanged

@@ -1,6 +1,7 @@
 """Changing the target table for the files that are to load, within the caller's transaction."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from agent.config.job import Job
@@ -8,18 +9,24 @@ from agent.database.errors import BadStatement, Refused
 from agent.database.ledger import ENDS_A_LINE, HABITS, Ledger, Scope
 from agent.database.target import TargetTable
 from agent.load.arrival import Arrival
+from agent.load.conversion import UNTYPED
 from agent.load.outcome import Outcome
-from agent.load.reading import UNTYPED, NeedsSurvey, Reading, read_together
+from agent.load.pipeline import pipeline
+from agent.load.reading import NeedsSurvey, Reading
 from agent.load.rejects import TooManyRejects
 from agent.load.rows import RowWriter, key_columns, write_file
 from agent.load.tactics import Again, Tactics
+from agent.load.together import Together, convert_together, parse_together
 from agent.model.batches import Source, Target
 from agent.model.calendar import Calendar
 from agent.model.entries import IN_TABLE, Entry, Status
 from agent.model.errors import FileError
 from agent.model.sql import fill_sql
 from agent.model.threads import off_loop
+from agent.read.joined import Joined
 from agent.read.kinds import is_plain_text
+
+_PART_BYTES = 2 << 20
 
 
 def target_for(ledger: Ledger, table: TargetTable, habits: dict[str, Any]) -> Target:
@@ -51,16 +58,14 @@ class Delivery:
         self._is_reshaped = False  # for that file
 
     async def load(self, loads: Sequence[Outcome], may_empty: bool) -> None:
-        job, entries = self._job, [load.entry for load in loads if load.entry]
+        job = self._job
         self._habits = self._old_habits = await self._ledger.note(HABITS, self._scope.job_key) or {}
         if self._tactics.keeps_text:
             self._habits = self._habits | {UNTYPED: []}
         must_fill = job.mode == "replace" and self._table.shape is not None and not may_empty
-        if job.mode == "append" and len(loads) > 1 and self._table.shape:
+        if job.mode == "append" and len(loads) > 1:
             swapped, _ = await self._take_out(loads)
-            if not await self._write_together(loads, entries):
-                for load, entry in zip(loads, entries, strict=True):
-                    await self._write(load.file, entry, await self._plan(load.file))
+            await self._write_small_files(loads)
             await self._ledger.update(swapped, status=Status.REPLACED)
             return
         # The table is made before `before_sql` runs, which may well name it.
@@ -69,9 +74,9 @@ class Delivery:
             async with self._connection.still_in_transaction(f"jobs.{job.name}.before_sql"):
                 await self.run_sql("before_sql", loads)
         swapped, kept = await self._take_out(loads)
-        for load, entry in zip(loads, entries, strict=True):
-            await self._write(load.file, entry, reading if load is loads[0] else await self._plan(load.file))
-        if must_fill and not any(entry.record_count for entry in [*entries, *kept]):
+        for load in loads:
+            await self._write(load, reading if load is loads[0] else await self._plan(load.file))
+        if must_fill and not any(entry.record_count for entry in [*map(_entry, loads), *kept]):
             self._tactics.would_empty = True
             raise Again
         # Last, because on SQL Server a changed ledger row holds up other jobs' reads until the commit.
@@ -138,7 +143,8 @@ class Delivery:
         self._tactics.survey.add(file)
         raise Again
 
-    async def _write(self, file: Arrival, entry: Entry, reading: Reading) -> None:
+    async def _write(self, load: Outcome, reading: Reading) -> None:
+        file, entry = load.file, _entry(load)
         writer = RowWriter(self._ledger, self._job, self._table, reading.columns, self._tactics.careful)
         try:
             with file.reading():
@@ -164,27 +170,44 @@ class Delivery:
         entry.has_import_id = self._table.has_import_id
         self._progress(file, "committing", entry.record_count)
 
-    async def _write_together(self, loads: Sequence[Outcome], entries: Sequence[Entry]) -> bool:
-        sources, ids = [self._source(load.file) for load in loads], [entry.id for entry in entries]
-        target = target_for(self._ledger, self._table, self._habits)
-        together = await off_loop(read_together, sources, self._job, target, ids)
-        if together is None:
-            return False
-        writer = RowWriter(self._ledger, self._job, self._table, together.columns, careful=False)
+    async def _write_small_files(self, loads: Sequence[Outcome]) -> None:
+        parts = _in_parts(loads, first_alone=self._table.shape is None)
+        while parts:
+            del parts[: await self._write_together(parts)]
+            for load in parts.pop(0) if parts else ():
+                await self._write(load, await self._plan(load.file))
 
-        async def payloads() -> AsyncIterator[Any]:
-            if together.data.num_rows:
-                yield await off_loop(writer.encode, together.data)
+    async def _write_together(self, parts: Sequence[Sequence[Outcome]]) -> int:
+        """Reads each part as one while the last is sent. Gives how many went so, up to one that is unusual."""
 
-        await writer.send(payloads())
-        await writer.finish(0)
-        for entry, count in zip(entries, together.counts, strict=True):
-            entry.record_count, entry.has_import_id = int(count), self._table.has_import_id
-        self._habits = together.habits
-        return True
+        job, target = self._job, target_for(self._ledger, self._table, self._habits)
+        parsed = ((part, parse_together([self._source(load.file) for load in part], job, target)) for part in parts)
+
+        def convert(item: tuple[Sequence[Outcome], Joined | None]) -> tuple[Together, RowWriter, Any] | None:
+            nonlocal target
+            part, joined = item
+            if not (together := joined and convert_together(joined, job, target, [_entry(load).id for load in part])):
+                return None
+            target = replace(target, habits=together.habits)
+            writer = RowWriter(self._ledger, job, self._table, together.columns, careful=False)
+            return together, writer, writer.encode(together.data)
+
+        async def just(payload: Any) -> AsyncIterator[Any]:
+            yield payload
+
+        written, has_import_id = 0, self._table.has_import_id
+        with pipeline(parsed, convert) as converted:
+            while ready := await anext(converted, None):
+                together, writer, payload = ready
+                await writer.send(just(payload))
+                await writer.finish(0)
+                for entry, count in zip(map(_entry, parts[written]), together.counts, strict=True):
+                    entry.record_count, entry.has_import_id = int(count), has_import_id
+                self._habits, written = together.habits, written + 1
+        return written
 
     async def run_sql(self, setting: str, loads: Sequence[Outcome]) -> None:
-        entries = [load.entry for load in loads if load.entry]
+        entries = list(map(_entry, loads))
         values = loads[-1].file.values(self._today) | {
             "import_id": entries[-1].id,
             "rows": sum(entry.record_count for entry in entries),
@@ -202,3 +225,20 @@ class Delivery:
 
     def _source(self, file: Arrival) -> Source:
         return Source(file.name, file.size, file.open, file.values(self._today))
+
+
+def _entry(load: Outcome) -> Entry:
+    assert load.entry
+    return load.entry
+
+
+def _in_parts(loads: Sequence[Outcome], first_alone: bool) -> list[list[Outcome]]:
+    """A new table is made from one file, as it would be if the files had come one by one."""
+    parts, room = [list[Outcome]()], 0 if first_alone else _PART_BYTES
+    for load in loads:
+        if room <= 0 and parts[-1]:
+            parts.append([])
+            room = _PART_BYTES
+        parts[-1].append(load)
+        room -= load.file.size
+    return parts

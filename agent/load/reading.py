@@ -8,16 +8,14 @@ from typing import Any
 
 from agent.config.job import Job
 from agent.convert.settling import Unsettled
-from agent.load.conversion import UNTYPED, Conversion, PlanChanged
+from agent.load.conversion import Conversion, PlanChanged
 from agent.load.mapping import expected_header
-from agent.load.together import Together, read_together
 from agent.load.trailer import TrailerCheck
 from agent.model.batches import Rows, Source, Target
 from agent.model.text_batch import TextBatch
 from agent.read.file import read_file
 from agent.read.kinds import is_plain_text
 
-__all__ = ["UNTYPED", "NeedsSurvey", "Reading", "Together", "read_together"]
 _SMALL = 4 << 20
 
 

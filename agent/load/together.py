@@ -13,7 +13,7 @@ from agent.load.mapping import expected_header
 from agent.model.batches import Source, Target
 from agent.model.columns import Column
 from agent.model.errors import FileError
-from agent.read.joined import read_joined
+from agent.read.joined import Joined, read_joined
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,15 +24,18 @@ class Together:
     habits: dict[str, Any]
 
 
-def read_together(sources: Sequence[Source], job: Job, target: Target, import_ids: Sequence[int]) -> Together | None:
-    """What reading each file in turn would give; or None if anything is unusual, and each must be read alone."""
-    if target.table is None or not sources:
-        return None
+def parse_together(sources: Sequence[Source], job: Job, target: Target) -> Joined | None:
+    """None if anything is unusual, and each file must be read alone."""
     try:
-        joined = read_joined(sources, job.format, expected_header(job, target))
-        if joined is None:
-            return None
-        batch, counts, first_lines = joined
+        return read_joined(sources, job.format, expected_header(job, target)) if target.table and sources else None
+    except FileError:
+        return None
+
+
+def convert_together(joined: Joined, job: Job, target: Target, import_ids: Sequence[int]) -> Together | None:
+    """What reading each file in turn would give; or None, as above."""
+    sources, batch, counts, first_lines = joined
+    try:
         conversion = Conversion(batch.layout, job, target)
         conversion.see(batch)
         conversion.settle()

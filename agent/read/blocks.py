@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -49,8 +49,7 @@ class Blocks:
         self.footer: list[bytes] = []
         self._read, self._encoding, self._footer_lines = read, encoding, footer_lines
         # Arrow wants UTF-8, so that is only checked, and every other encoding is decoded.
-        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-        self._decoder = None if is_utf8 else codecs.getincrementaldecoder(encoding)()
+        self._decoder = None if _is_utf8(encoding) else codecs.getincrementaldecoder(encoding)()
         self._rest = b""
         self._started = False
 
@@ -113,9 +112,7 @@ class Blocks:
         return start
 
     def _checked(self, data: bytes) -> bytes:
-        try:
-            from_parts(np.array([0, len(data)]), data).validate(full=True)
-        except pa.ArrowInvalid:
+        if not _is_valid(data):
             try:
                 data.decode()  # only to learn where
             except UnicodeError as error:
@@ -133,12 +130,26 @@ class Blocks:
         )
 
 
-def decoded_whole(data: bytes, encoding: str) -> bytes:
-    """A small file in UTF-8."""
+def all_in_utf8(files: Sequence[bytes], encoding: str) -> list[bytes]:
     try:
-        return data.decode(encoding).removeprefix("\ufeff").encode()
+        if not (_is_utf8(encoding) and _is_valid(b"\n".join(files))):
+            files = [data.decode(encoding).encode() for data in files]
+        return [data.removeprefix(codecs.BOM_UTF8) for data in files]
     except UnicodeError:
         raise FileError(f"it is not {encoding} text. Set format.encoding to the file's own.") from None
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def _is_valid(data: bytes) -> bool:
+    """As UTF-8. Several times as quick as decoding it."""
+    try:
+        from_parts(np.array([0, len(data)]), data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _line_start(data: bytes, before: int) -> int:

@@ -9,7 +9,7 @@ from agent.config.format import Format
 from agent.model.batches import Source
 from agent.model.strings import Numbers
 from agent.model.text_batch import TextBatch
-from agent.read.blocks import decoded_whole, line_ends
+from agent.read.blocks import all_in_utf8, line_ends
 from agent.read.delimited import Parser
 from agent.read.dialect import find_layout
 from agent.read.header import RULE, Expected
@@ -19,6 +19,7 @@ from agent.read.totals import any_ends_in_footer
 
 
 class Joined(NamedTuple):
+    sources: Sequence[Source]
     batch: TextBatch
     counts: list[int]  # rows of each file
     line_shifts: Numbers  # what to take from the batch's lines to get each file's own
@@ -33,8 +34,8 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
         if packing(source.name) or file_type(source.name, format) != "csv":
             return None
         with source.open() as stream:
-            text = decoded_whole(stream.read(), format.encoding)
-        texts.append(text if text.endswith(b"\n") else text + b"\n")
+            texts.append(stream.read())
+    texts = [text if text.endswith(b"\n") else text + b"\n" for text in all_in_utf8(texts, format.encoding)]
     found = find_layout(texts[0], format, expected)
     if found is None:
         return None
@@ -50,11 +51,7 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
     data = b"".join(memoryview(text)[start:] for text in texts)
     if b"\x1a" in data or (format.escape is None and b"\\" in data and b'\\"' in data):
         return None
-    if (
-        format.quote is None
-        and b"'" in data
-        and any(mark.encode() + b"'" in data for mark in (layout.delimiter or "", "\n"))
-    ):
+    if format.quote is None and _opens_with_apostrophe(data, layout.delimiter or ""):
         return None
     parsed, _, rest = Parser(layout, format).parse(data, 0)
     batch = tidy(parsed, format)
@@ -68,4 +65,13 @@ def read_joined(sources: Sequence[Source], format: Format, expected: Expected) -
         return None
     if format.skip_footer is None and any_ends_in_footer(batch, first_rows, first_rows + counts):
         return None
-    return Joined(batch, counts.tolist(), first_lines - len(line_ends(header)) - 1)
+    return Joined(sources, batch, counts.tolist(), first_lines - len(line_ends(header)) - 1)
+
+
+def _opens_with_apostrophe(data: bytes, delimiter: str) -> bool:
+    """Whether any field does, so that its file might be quoted with them."""
+    if b"'" not in data:
+        return False
+    codes = np.frombuffer(data, np.uint8)
+    before = codes[np.flatnonzero(codes == ord("'")) - 1]
+    return bool(((before == delimiter.encode()[-1]) | (before == ord("\n"))).any())

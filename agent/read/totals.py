@@ -14,9 +14,13 @@ from agent.read.looks import amount, cell_kind, is_value
 
 COMPARED = 2000  # rows above a row that it is compared with
 _LAST_ROWS = 3
-_TOTAL = re.compile(
+_TOTAL_WORD = (
     r"\W*(?:(?:grand|sub|report|overall|net)[- ]?)?(?:totals?|totale|totaal|totalt|totaux|sum|summe|summa|somme|suma"
-    r"|gesamt|gesamtsumme|gesamtergebnis|zwischensumme|razem|итого|合计|合計)(?:\W*|(?P<more>\W.*))"
+    r"|gesamt|gesamtsumme|gesamtergebnis|zwischensumme|razem|итого|合计|合計)"
+)
+_ONLY_TOTAL = re.compile(rf"{_TOTAL_WORD}\W*", re.IGNORECASE)
+_TOTAL = re.compile(
+    rf"{_TOTAL_WORD}(?:\W*|(?P<more>\W.*))"
     r"|(?P<vague>(?:all|overall|result|net|balance|tot|control|checksum)(?:[ :].*)?"
     r"|(?P<mean>average|avg|mean):?|.*\b(?:total|balance)\W*)",
     re.IGNORECASE,
@@ -103,13 +107,15 @@ def any_ends_in_footer(batch: TextBatch, starts: Numbers, ends: Numbers) -> bool
 def _may_be_footer(cells: Sequence[str | None]) -> bool:
     if not cells[0] or _is_bare(cells) or _total_label(cells) is not None:
         return True
-    return any(words.fullmatch(cells[0].strip()) for words in (_TOTAL, _TRAILER, _RULE))
+    return not cells[0].isdecimal() and any(words.fullmatch(cells[0].strip()) for words in (_TOTAL, _TRAILER, _RULE))
 
 
 def _total_label(cells: Sequence[str | None]) -> int | None:
     """Which of the first cells says no more than Total."""
-    found = (_TOTAL.fullmatch(cell) if cell and not cell[0].isdigit() else None for cell in cells[:4])
-    return next((at for at, label in enumerate(found) if label and not label.lastgroup), None)
+    for at, cell in enumerate(cells[:4]):
+        if cell and _ONLY_TOTAL.fullmatch(cell):
+            return at
+    return None
 
 
 def _is_bare(cells: Sequence[str | None]) -> bool:

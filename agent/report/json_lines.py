@@ -4,9 +4,15 @@ import asyncio
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Self, TextIO
 
 from agent.model.events import Event
+
+
+@lru_cache(maxsize=1)
+def _second(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%S}"
 
 
 class JsonLines:
@@ -17,7 +23,7 @@ class JsonLines:
     def __call__(self, event: Event) -> None:
         if event.level == "debug":
             return
-        time = datetime.fromtimestamp(event.time, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+        time = f"{_second(int(event.time))}.{int(event.time % 1 * 1000):03}Z"
         line = {"time": time, "level": event.level, "event": event.name, "message": event.message}
         line |= {
             name: value

@@ -164,3 +164,17 @@ def test_names_that_differ_in_case_or_script_are_different_files(on_each):
     on_each.once()
     assert on_each.once().files("file.loaded") == []
     assert on_each.database.ledger("file_name") == [(name,) for name in names]
+
+
+def test_small_files_share_a_commit_around_those_that_must_be_read_alone(on_each, monkeypatch):
+    monkeypatch.setattr("agent.load.delivery._PART_BYTES", 40)
+    on_each.job()
+    unusual = {7: "Stock list\n\nid,item\n7,x7\n", 13: "item;id\nx13;13\n", 14: "id,item,size\n14,x14,3\n"}
+    for number in range(20):
+        usual = f"id,item\n{number},x{number}\n" if number < 14 else f"id,item,size\n{number},x{number},1\n"
+        os.utime(on_each.drop(f"{number}.csv", unusual.get(number, usual)), (number + 1, number + 1))
+    on_each.once()
+    joined = "orders JOIN file_import ON file_import.id = orders._import_id"
+    assert on_each.database.rows(joined, "orders.id, item, file_name, record_count") == [
+        (str(number), f"x{number}", f"{number}.csv", "1") for number in range(20)
+    ]

@@ -2,10 +2,9 @@
 
 import pytest
 
-from agent.load.reading import read_together
 from agent.model.errors import FileError
 from agent.read import blocks, delimited
-from tests.support.reading import job_with, own_table, read, source_of
+from tests.support.reading import job_with, own_table, read, read_together, source_of
 
 ROWS = [("bolt", 10, "5.25"), ("nut", 20, "10.50"), ("pin", 30, "20.00")]
 CLEAN = "part,stock,price\nbolt,10,5.25\nnut,20,10.50\npin,30,20.00\n"

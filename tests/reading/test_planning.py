@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from agent.load.reading import Reading, read_together
+from agent.load.reading import Reading
 from agent.model.batches import Target
 from agent.model.columns import Column, ColumnType, Kind
 from agent.model.errors import FileError
-from tests.support.reading import job_with, own_table, read, source_of, stored_as
+from tests.support.reading import job_with, own_table, read, read_together, source_of, stored_as
 
 INTEGER = ColumnType(Kind.INTEGER)
 

@@ -10,10 +10,9 @@ from decimal import Decimal
 import pytest
 
 from agent.load import reading
-from agent.load.reading import read_together
 from agent.model.errors import FileError
 from agent.read import blocks, delimited
-from tests.support.reading import job_with, own_table, read, source_of
+from tests.support.reading import job_with, own_table, read, read_together, source_of
 
 KINDS = ["integer", "decimal", "date", "timestamp", "boolean", "text", "text"]
 PIECES = ["a", "Zoë", "上海", "😀", " ", ",", ";", "|", "\t", '"', '""', "'", "\\", "#", "\n", "\r\n", "\r", "NA", "~"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from agent.config.job import Job
 from agent.load.reading import NeedsSurvey, Reading
+from agent.load.together import convert_together, parse_together
 from agent.model.batches import Source, Target
 from agent.model.columns import IMPORT_ID, Column, ColumnType, Kind, Table, parse_type
 from agent.model.entries import Reject
@@ -65,3 +66,8 @@ def read(data, target=None, name="file.csv", survey=False, **settings):
         return read(source, target, name, True, **settings)
     after = replace(target, table=reading.table, habits=habits)
     return Result([c.name for c in columns], [c.type.kind for c in columns], rows, lines, rejects, after, survey)
+
+
+def read_together(sources, job, target, import_ids):
+    joined = parse_together(sources, job, target)
+    return joined and convert_together(joined, job, target, import_ids)
