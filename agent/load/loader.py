@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 
 from agent.config.job import Job
 from agent.database.ledger import Scope
@@ -84,7 +84,7 @@ class Loader:
         try:
             while True:
                 try:
-                    async with self._database.writing(self._lock, self._slot) as ledger:
+                    async with self._database.writing(self._lock, self._turn_of(files)) as ledger:
                         attempt = Attempt(
                             ledger, self._job, self._calendar, tactics, order, self._progress, self._announce
                         )
@@ -106,6 +106,13 @@ class Loader:
         finally:
             while self._in_flight:
                 self._events.emit("file.finished", "", self._job.name, self._in_flight.pop().name)
+
+    @asynccontextmanager
+    async def _turn_of(self, files: Sequence[Arrival]) -> AsyncIterator[None]:
+        async with self._slot or nullcontext():
+            if len(files) == 1:  # another agent may have taken it meanwhile, which is quicker seen than asked
+                await off_loop(files[0].confirm_unchanged)
+            yield
 
     async def _move(self, outcomes: Sequence[Outcome]) -> None:
         moving = [outcome for outcome in outcomes if outcome.place and outcome.place != outcome.file.path]
