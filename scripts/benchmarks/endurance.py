@@ -35,6 +35,8 @@ def bench_kills(bench):
 
     def arrive(name):
         nonlocal files
+        if len(workspace.names(name)) >= 30:  # behind a long backlog, agents would die before they ever commit
+            return
         files += 1
         rows = 20_000 if chance.random() < 0.03 else chance.randint(1, 300)
         workspace.drop(time.strftime("%Y%m%d%H%M%S.csv", time.gmtime(files)), numbered(sent[name], rows, 60), name)
@@ -48,16 +50,16 @@ def bench_kills(bench):
         arrive(name)
     agents, kills, loading = [start() for _ in range(3)], bench.scaled(1000), 0
     for _ in range(kills):
-        # Only an agent that is up is killed, and only once it has been given work.
+        # Only an agent that has begun to load is killed, and only once it has been given more work.
         victim = chance.choice(
-            wait_until(lambda: [agent for agent in agents if len(agent.lines) > 1] or arrive("appended"))
+            wait_until(lambda: [agent for agent in agents if agent.events("file.loaded")] or arrive("appended"))
         )
         for _ in range(12):
             arrive(chance.choice(list(modes)))
         time.sleep(chance.random() * 0.15)
         run = victim.finish(signal.SIGKILL)
         assert run.code == -9 and not run.err and "job.error" not in run.out, run
-        loading += any(any((workspace.root / name).iterdir()) for name in modes)
+        loading += len(victim.events("file.seen")) > len(victim.events("file.archived"))
         agents[agents.index(victim)] = start()
     for agent in agents:
         agent.finish(signal.SIGKILL)
@@ -72,7 +74,7 @@ def bench_kills(bench):
         files,
         [],
     )
-    print(f"  {kills:,} kills, {loading:,} of them with files not yet archived")
+    print(f"  {kills:,} kills, {loading:,} of them between a file's start and its archiving")
     print(f"  {files:,} files, {sum(sent.values()):,} rows")
     print("  => no row lost or doubled, every file loaded in order and archived once, no repair")
 
