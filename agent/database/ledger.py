@@ -29,6 +29,7 @@ _SWEEP_FROM = 2000  # names
 _MAX_TEXT = 100_000
 HABITS = "habits"  # the kind of note, one for each job, that holds what its files have been like
 ENDS_A_LINE = "ends_a_line"  # among the habits
+GROWN = "grown"  # the kind of note, one for each import whose file has grown, that holds the id of the reload
 LATE = "late"  # the kind of note, one for each job and day, that says its file was reported late
 
 

@@ -106,7 +106,10 @@ class Attempt:
             return self._decide_delivery(files, knowns)
         outcomes: list[Outcome] = []
         loading: dict[str | None, list[Entry]] = {}
+        swapped: set[int] = set()
         for file, known in zip(files, knowns, strict=True):
+            if any(twin.id in swapped for twin in known.twins):
+                continue  # it may be a copy no longer, once this transaction has taken those rows out
             decision = self._decide_one(file, known)
             if decision.verdict is Verdict.LOAD:
                 earlier = loading.setdefault(file.sha256, [])
@@ -115,6 +118,7 @@ class Attempt:
                     continue
                 if self.job.on_duplicate != "load":
                     earlier.append(Entry(0, file.name, Status.LOADED, record_count=1))
+                swapped.update(entry.id for entry in decision.swaps)
             outcomes.append(Outcome(file, decision, known))
         return outcomes
 

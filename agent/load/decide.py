@@ -45,7 +45,7 @@ class Known:
 
     history: list[Entry] = field(default_factory=list)  # of its name, oldest first
     loaded: list[Entry] = field(default_factory=list)  # in the table, of its name or else of that in another case
-    twins: list[Entry] = field(default_factory=list)  # the table's entries with its content
+    twins: list[Entry] = field(default_factory=list)  # the table's entries with its content, or grown from it
     troubled: Sequence[Entry] = ()  # the job's files that are failed or held
     newest: datetime | None = None  # the latest name date that the table has had
     present: Sequence[Entry] = ()  # in `replace`, the delivery that the table holds
@@ -161,7 +161,8 @@ def _append(job: Job, file: Arrival, known: Known, order: Order | None) -> Decis
     twin = next((entry for entry in known.twins if _gave_same_rows(job, entry, file)), None)
     if not twin:
         return decision
-    copy = f"it is a copy of {twin.file_name}{'' if twin.job == job.name else f' of job {twin.job}'}, {_when(twin)}"
+    original = twin.file_name + ("" if twin.job == job.name else f" of job {twin.job}")
+    copy = f"it is a copy of {'' if twin.sha256 == file.sha256 else 'the start of '}{original}, {_when(twin)}"
     if job.on_duplicate == "skip":
         return Decision(Verdict.SKIP, f'is skipped by on_duplicate = "skip": {copy}.')
     return Decision(

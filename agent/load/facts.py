@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 
 from agent.config.job import Job
-from agent.database.ledger import Ledger, Scope
+from agent.database.ledger import GROWN, Ledger, Scope
 from agent.load.arrival import Arrival
 from agent.load.decide import Known
-from agent.model.entries import IN_TABLE, Entry
+from agent.model.entries import IN_TABLE, Entry, Status
 
 
 async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_id: bool, today: date) -> list[Known]:
@@ -35,10 +35,23 @@ async def gather(ledger: Ledger, job: Job, files: Sequence[Arrival], has_import_
         # Names that differ only in case are two files if they came together. A later one may be a correction.
         loaded = loaded or [entry for entry in in_table if not file.was_here_before(entry.import_date)]
         grown_from = await _grown_from(ledger, file, history) if history and job.table and not in_order else None
-        known.append(
-            Known(history, loaded, twins[file.sha256], troubled, newest, present, grown_from, has_import_id, today)
-        )
+        alike = list(twins[file.sha256])
+        for twin in twins[file.sha256]:
+            is_own = twin.job == job.name and twin.is_named(file.name)
+            if twin.status is Status.REPLACED and twin.record_count and not is_own and not in_order:
+                alike += await _grown_into(ledger, twin)
+        known.append(Known(history, loaded, alike, troubled, newest, present, grown_from, has_import_id, today))
     return known
+
+
+async def _grown_into(ledger: Ledger, entry: Entry) -> list[Entry]:
+    """The import that holds a replaced one's rows, if its file has only grown since."""
+    histories = await ledger.histories(Scope.named(entry.job, entry.target_table), [entry.file_name])
+    by_id = {one.id: one for one in histories[entry.file_name]}
+    reloads = await ledger.notes(GROWN, list(map(str, by_id)))
+    while str(entry.id) in reloads:
+        entry = by_id[reloads[str(entry.id)]]
+    return [entry] if entry.status in IN_TABLE else []
 
 
 async def _grown_from(ledger: Ledger, file: Arrival, history: Sequence[Entry]) -> Entry | None:

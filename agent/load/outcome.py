@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agent.actions.owed import owed_for
 from agent.config.job import Job
-from agent.database.ledger import Ledger, Scope
+from agent.database.ledger import GROWN, Ledger, Scope
 from agent.load import archive
 from agent.load.arrival import Arrival
 from agent.load.decide import Decision, Known, Verdict
@@ -82,13 +82,16 @@ async def record(ledger: Ledger, job: Job, calendar: Calendar, outcomes: Sequenc
     scope = Scope.of(job)
     if job.archive or job.failed:
         await off_loop(_choose_places, job, calendar, outcomes)
-    new, outdated = [], []
+    new, outdated, grown = [], [], {}
     for outcome in outcomes:
         entry, file = outcome.entry, outcome.file
         if entry and outcome.is_new:
             entry.sha256, entry.moved_to = file.sha256, outcome.place
             new.append(entry)
             outdated += outcome.known.history[-1:] if outcome.known else []
+            start = outcome.known.grown_from if outcome.known else None
+            if start and start.status is Status.REPLACED:
+                grown[str(start.id)] = entry.id
         elif entry:
             now = {"file_mtime": file.stamp[1], "moved_to": outcome.place or entry.moved_to}
             if entry.status in TROUBLED:
@@ -97,6 +100,7 @@ async def record(ledger: Ledger, job: Job, calendar: Calendar, outcomes: Sequenc
                 await ledger.update([entry], **now)
     await ledger.update(outdated, is_latest=False)
     await ledger.add(scope, new)
+    await ledger.write_notes(GROWN, grown)
     for outcome in outcomes:
         if outcome.entry and outcome.is_new and outcome.rejects:
             await ledger.add_rejects(outcome.entry.id, outcome.rejects)

@@ -103,6 +103,30 @@ def test_a_copy_under_another_name(on_each, on_duplicate, code, rows):
     assert ("copy of a.csv" in run.out) == (on_duplicate != "load")
 
 
+def test_a_copy_of_a_file_that_has_since_grown_is_held_until_those_rows_are_swapped_out(on_each):
+    on_each.job(on_resend="reload")
+    for content in ("id\n1\n", "id\n1\n2\n", "id\n1\n2\n3\n"):
+        on_each.drop("a.csv", content)
+        on_each.once()
+    on_each.drop("early.csv", "id\n1\n")
+    assert "a copy of the start of a.csv" in on_each.once(expect=1).message("file.held")
+    assert on_each.database.column("orders", "id") == ["1", "2", "3"]
+    on_each.drop("a.csv", "id\n9\n")
+    on_each.drop("early.csv", "id\n1\n")
+    on_each.once()
+    assert on_each.database.column("orders", "id") == ["1", "9"]
+
+
+def test_rows_first_sent_under_a_wrong_name_load_beside_its_correction(on_each):
+    on_each.job(on_resend="reload", on_duplicate="skip")
+    on_each.drop("tuesday.csv", "id\n1\n")
+    on_each.once()
+    on_each.drop("tuesday.csv", "id\n2\n")
+    on_each.drop("monday.csv", "id\n1\n")
+    on_each.once()
+    assert on_each.database.column("orders", "id") == ["1", "2"]
+
+
 def test_a_copy_through_another_job_is_held(on_each):
     on_each.jobs({name: {"folder": name, "table": "orders"} for name in ("east", "west")})
     on_each.drop("a.csv", ONE, "east")

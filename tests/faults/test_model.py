@@ -26,6 +26,7 @@ class Model:
     folder: dict = field(default_factory=dict)
     new: list = field(default_factory=list)  # names not yet dealt with, by arrival
     loads: list = field(default_factory=list)  # (name, content), still counted as in the table
+    starts: dict = field(default_factory=dict)  # for a load, the contents that it grew from
     kept_out: set = field(default_factory=set)
     troubled: dict = field(default_factory=dict)
     table: dict = field(default_factory=dict)  # by key, for upsert and replace
@@ -38,7 +39,7 @@ class Model:
         for name in sorted(self.new) if self.mode != "append" else list(self.new):
             outcome = self.outcome(name, self.folder[name])
             if outcome == "wait":
-                continue
+                break
             self.new.remove(name)
             if outcome in ("hold", "fail"):
                 self.troubled[name] = self.folder[name]
@@ -64,18 +65,20 @@ class Model:
         return "load"
 
     def append(self, name, content, own):
-        swapped = []
+        swapped, starts = [], []
         if own and content[: len(own[-1])] == own[-1]:
-            swapped = own[-1:]
+            swapped, starts = own[-1:], [*self.starts[name, own[-1]], own[-1]]
         elif own and self.on_resend in ("hold", "skip"):
             return self.on_resend
         elif self.on_resend == "reload":
             swapped = own
-        if self.on_duplicate != "load" and any(earlier == content for _, earlier in self.loads):
+        in_table = [one for load in self.loads if load[0] != name for one in (load[1], *self.starts[load])]
+        if self.on_duplicate != "load" and content in in_table:
             return self.on_duplicate
         if BAD in content:
             return "fail"
         self.loads = [load for load in self.loads if load[0] != name or load[1] not in swapped] + [(name, content)]
+        self.starts[name, content] = starts
         return "load"
 
     def skip(self, name):
