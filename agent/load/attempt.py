@@ -35,7 +35,7 @@ class Attempt:
     on_load: Callable[[Arrival], None]
     culprit: Arrival | None = field(default=None, init=False)  # the file that an error is about
 
-    async def run(self, files: Sequence[Arrival]) -> list[Outcome]:
+    async def run(self, files: Sequence[Arrival], following: Sequence[Arrival]) -> list[Outcome]:
         """Gives an outcome for each file, except for any that must wait for this transaction's result."""
         job, ledger = self.job, self.ledger
         unread = await off_loop(self._peek, files)
@@ -60,7 +60,12 @@ class Attempt:
         if self.order:
             kept_out = [twin for load in loads if load.known for twin in load.known.twins if twin.is_kept_out]
             await ledger.update(kept_out, is_kept_out=False)
-        await record(ledger, job, self.calendar, outcomes)
+        async with task_group() as tasks:
+            if len(following) > 1:  # the next small files are read while the database writes these entries
+                for file in files:
+                    file.release()
+                tasks.start_soon(off_loop, self._peek, following)
+            await record(ledger, job, self.calendar, outcomes)
         recorded = [outcome.file for outcome in outcomes if outcome.entry]
         await off_loop(self._confirm_unchanged, recorded)
         if delivery and job.after_sql:

@@ -51,7 +51,7 @@ class Loader:
         self._in_flight: set[Arrival] = set()
 
     async def deal_with(
-        self, files: Sequence[Arrival], order: Order | None = None
+        self, files: Sequence[Arrival], order: Order | None = None, following: Sequence[Arrival] = ()
     ) -> AsyncGenerator[list[Outcome], None]:
         """Yields the outcomes of each commit. Raises `Busy` if another agent has the table.
 
@@ -61,7 +61,7 @@ class Loader:
         try:
             while groups:
                 group, started = groups.pop(), time.monotonic()
-                outcomes = await self._commit(group, order)
+                outcomes = await self._commit(group, order, following)
                 if outcomes is None:
                     groups += [group[len(group) // 2 :], group[: len(group) // 2]]
                     continue
@@ -77,7 +77,9 @@ class Loader:
             for file in files:
                 file.release()
 
-    async def _commit(self, files: Sequence[Arrival], order: Order | None) -> list[Outcome] | None:
+    async def _commit(
+        self, files: Sequence[Arrival], order: Order | None, following: Sequence[Arrival]
+    ) -> list[Outcome] | None:
         """None: these files must be tried in smaller groups."""
         tactics, may_part = Tactics(), len(files) > 1 and self._job.mode == "append"
         attempt = None
@@ -88,7 +90,7 @@ class Loader:
                         attempt = Attempt(
                             ledger, self._job, self._calendar, tactics, order, self._progress, self._announce
                         )
-                        return await attempt.run(files)
+                        return await attempt.run(files, following)
                 except Exception as error:
                     if isinstance(error, AgentError) and not isinstance(error, _ABOUT_A_FILE):
                         raise

@@ -113,7 +113,7 @@ def _may_be_footer(cells: Sequence[str | None]) -> bool:
 def _total_label(cells: Sequence[str | None]) -> int | None:
     """Which of the first cells says no more than Total."""
     for at, cell in enumerate(cells[:4]):
-        if cell and _ONLY_TOTAL.fullmatch(cell):
+        if cell and not cell.isdecimal() and _ONLY_TOTAL.fullmatch(cell):
             return at
     return None
 

@@ -11,8 +11,8 @@ from agent.model.text import storable
 from agent.service.backlog import Waiting
 
 # Small files cost round trips, not bytes, so they share a commit.
-_GROUP_FILES = 2000
-_GROUP_BYTES = 16 << 20
+_GROUP_FILES = 4000
+_GROUP_BYTES = 32 << 20
 
 
 def take_turns(

@@ -3,8 +3,9 @@
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import aclosing
+from itertools import chain, pairwise, repeat
 
 from agent.actions.runner import ActionRunner
 from agent.database.errors import Busy
@@ -23,6 +24,7 @@ from agent.service.backoff import Backoff
 from agent.service.shared import Shared
 from agent.service.turns import take_turns
 
+Turn = dict[Arrival, Waiting]
 _UNUSUAL_AFTER_SECONDS = 1  # a writer that closes its file sooner is not worth a line in the log
 
 
@@ -56,17 +58,18 @@ class Worker:
 
     async def work(self, coming: dict[str, float], before_each: Callable[[], None]) -> None:
         backlog = self._backlog
-        for turn in take_turns(self._job, backlog.waiting.values(), coming, backlog.troubled):
+        for turn, following in self._turns(coming):
             before_each()
             try:
                 with self._shared.health.working(self._job.name, "loading"):
-                    went_well = await self._deal_with(turn)
+                    went_well = await self._deal_with(turn, following)
             except Busy:
                 # Whoever has the table is likely loading these very files.
-                stamps = {file.name: file.stamp for file in turn if not file.is_pulled}
+                files = {file.name: file for file in turn.values() if not file.is_pulled}
+                stamps = {name: file.stamp for name, file in files.items()}
                 for name, stamp in (await backlog.recorded(stamps) if not self._job.archive else {}).items():
                     backlog.settled[name] = stamp
-                    backlog.drop(next(file for file in turn if file.name == name))
+                    backlog.drop(files[name])
                 raise
             if self._job.actions:
                 await self.actions.run_owed()
@@ -87,14 +90,22 @@ class Worker:
                     import_id=entry.id,
                 )
 
-    async def _deal_with(self, turn: Sequence[Waiting]) -> bool:
+    def _turns(self, coming: dict[str, float]) -> Iterator[tuple[Turn, Turn]]:
+        """Each turn with the one that follows, where that does not depend on how this one goes."""
+        job, folder = self._job, str(self._job.folder)
+        turns = (
+            {
+                Arrival(job, one.name, one.stamp, one.facts, os.path.join(folder, one.name), one.sha256): one
+                for one in turn
+            }
+            for turn in take_turns(job, self._backlog.waiting.values(), coming, self._backlog.troubled)
+        )
+        return pairwise(chain(turns, [{}])) if job.mode == "append" else zip(turns, repeat({}))
+
+    async def _deal_with(self, files: Turn, following: Turn) -> bool:
         """False if the files after these must wait for another pass."""
-        folder, went_well = str(self._job.folder), True
-        files = {
-            Arrival(self._job, file.name, file.stamp, file.facts, os.path.join(folder, file.name), file.sha256): file
-            for file in turn
-        }
-        async with aclosing(self._loader.deal_with(list(files))) as commits:
+        went_well = True
+        async with aclosing(self._loader.deal_with(list(files), following=list(following))) as commits:
             async for outcomes in commits:
                 troubled = dict(self._backlog.troubled)
                 for outcome in outcomes:

@@ -1,6 +1,7 @@
 """The `append` column of what happens to a file, on every database."""
 
 import os
+import sys
 
 import pytest
 
@@ -202,3 +203,20 @@ def test_small_files_share_a_commit_around_those_that_must_be_read_alone(on_each
     assert on_each.database.rows(joined, "orders.id, item, file_name, record_count") == [
         (str(number), f"x{number}", f"{number}.csv", "1") for number in range(20)
     ]
+
+
+def test_a_small_file_that_changes_after_it_was_read_ahead_loads_as_it_is_then(on_each, monkeypatch):
+    monkeypatch.setattr("agent.service.turns._GROUP_FILES", 3)
+    # This runs between the two commits. The new content keeps the file's size and time.
+    change = """import os, sys
+if sys.argv[1] == "0.csv":
+    was = os.stat("inbox/3.csv")
+    with open("inbox/3.csv", "w") as file:
+        file.write("id\\n9\\n")
+    os.utime("inbox/3.csv", ns=(was.st_atime_ns, was.st_mtime_ns))
+    os.remove("inbox/4.csv")"""
+    on_each.job(actions=[{"run": [sys.executable, "-c", change, "{name}"]}])
+    for number in range(6):
+        on_each.drop(f"{number}.csv", f"id\n{number}\n")
+    on_each.once()
+    assert sorted(ids(on_each)) == ["0", "1", "2", "5", "9"]
